@@ -1,0 +1,1 @@
+"""Pure functions over results: speedup, roofline, changes and their causes."""

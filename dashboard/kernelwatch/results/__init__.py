@@ -1,0 +1,1 @@
+"""Read asv result files and git history into one table."""

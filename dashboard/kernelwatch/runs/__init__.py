@@ -1,0 +1,1 @@
+"""Drive asv: measure commits, check a pull request, bisect a change."""

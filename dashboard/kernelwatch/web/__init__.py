@@ -1,0 +1,1 @@
+"""The dashboard: Dash pages, figures and the JSON API."""
