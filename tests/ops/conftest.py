@@ -1,0 +1,41 @@
+import os
+
+import pytest
+import torch
+
+HAS_GPU = torch.cuda.is_available()
+if not HAS_GPU:
+    # Triton reads this when a kernel is defined, so it must be set before the first import.
+    os.environ["TRITON_INTERPRET"] = "1"
+
+from kernelwatch_bench._gate import PoisonedAllocations  # noqa: E402
+from kernelwatch_ops import _device  # noqa: E402
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not HAS_GPU:
+        pytest.skip("needs a GPU")
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+@pytest.fixture
+def triton_device(monkeypatch):
+    """Where tensors take the Triton path: the GPU, or else the CPU under the interpreter."""
+    if not _device.HAS_TRITON:
+        pytest.skip("needs Triton")
+    if HAS_GPU:
+        return torch.device("cuda", 0)
+    monkeypatch.setattr(_device, "TRITON_DEVICE_TYPES", {"cpu"})
+    return torch.device("cpu")
+
+
+@pytest.fixture(params=["pytorch", "triton"])
+def device(request):
+    """Run the test on both paths, with fresh memory poisoned so that an unwritten element shows."""
+    chosen = request.getfixturevalue("triton_device") if request.param == "triton" else torch.device("cpu")
+    with PoisonedAllocations():
+        yield chosen
