@@ -54,7 +54,7 @@ def compiling_for(target_name):
     with (
         mock.patch.object(JITFunction, "run", compile_only),
         mock.patch.object(_device, "TRITON_DEVICE_TYPES", {"cpu"}),
-        mock.patch.object(_device, "_query_card", lambda device: card),
+        mock.patch.object(_device, "_query_card", return_value=card),
     ):
         yield kernels
     _device.card_of.cache_clear()
