@@ -1,10 +1,7 @@
-"""A family as asv sees it: three benchmarks, and how a record answers each of their cells."""
+"""A family as asv sees it: three benchmarks."""
 
-import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal
-
-from ._record import KERNEL, Record
 
 if TYPE_CHECKING:
     from ._family import Family
@@ -16,21 +13,6 @@ ATTRIBUTE = "kernelwatch"
 HARNESS_VERSION = 1
 _ROUNDS = 2
 _UNITS: dict[Measure, str] = {"time": "seconds", "host_time": "seconds", "error": "relative error"}
-
-
-class CellFailed(Exception):
-    """The cell is stored as failed, for the reason given."""
-
-
-def cell(record: Record, measure: Measure, label: str = KERNEL) -> object:
-    """Return what a `track_` function would: samples, a number, or NaN for a skip."""
-    outcome = record["implementations"].get(label, {"status": "skipped"})
-    if measure == "error" and "error" in outcome:
-        return outcome["error"]
-    if outcome["status"] == "failed":
-        raise CellFailed(outcome["reason"])
-    samples = {"time": outcome.get("samples"), "host_time": outcome.get("host_samples")}.get(measure)
-    return {"samples": samples, "number": 1} if samples else math.nan
 
 
 def benchmarks_of(family: "Family[Any]") -> tuple[Callable[..., object], ...]:
@@ -60,6 +42,6 @@ def _benchmark(family: "Family[Any]", measure: Measure) -> Callable[..., object]
         "title": family.title,
         "measure": measure,
         "side_by_side": family._side_by_side,
-        "small": [name for name, case in family._cases.items() if case.small],
+        "small": [case.name for case in family._small_cases()],
     }
     return track

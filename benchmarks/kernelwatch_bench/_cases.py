@@ -32,7 +32,7 @@ class Case:
         self.params: Mapping[str, Value] = params
         self.small = small
         self.clock = clock
-        self.name = " ".join(f"{key}={value}" for key, value in params.items())
+        self.name = name_of(params)
 
     def __getattr__(self, key: str) -> Any:
         params = self.__dict__.get("params", {})
@@ -53,3 +53,27 @@ def grid(*, small: bool = False, clock: Clock | None = None, **axes: Iterable[Va
 def params_of(case_name: str) -> dict[str, str]:
     """Split a case's name back into its parameters, as text."""
     return dict(word.split("=", 1) for word in case_name.split())
+
+
+def name_of(params: Mapping[str, object]) -> str:
+    return " ".join(f"{key}={value}" for key, value in params.items())
+
+
+def find_case(declared: Mapping[str, Case], name: str) -> Case:
+    """Return the declared case of that name, or else a one-off that takes its types and clock from the nearest."""
+    if name in declared:
+        return declared[name]
+    texts = params_of(name)
+    alike = [case for case in declared.values() if list(case.params) == list(texts)]
+    if not alike:
+        raise ValueError(f"no case has the parameters {', '.join(texts)}")
+    nearest = max(alike, key=lambda case: sum(str(case.params[key]) == text for key, text in texts.items()))
+    params: dict[str, Any] = {key: _parsed_like(nearest.params[key], key, text) for key, text in texts.items()}
+    return Case(clock=nearest.clock, **params)
+
+
+def _parsed_like(model: Value, key: str, text: str) -> Value:
+    try:
+        return {"True": True, "False": False}[text] if isinstance(model, bool) else type(model)(text)
+    except (KeyError, ValueError):
+        raise ValueError(f"{key} takes a value like {model}, not {text}") from None

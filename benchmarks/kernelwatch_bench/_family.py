@@ -144,6 +144,10 @@ class Family(Generic[Inputs]):
             raise ValueError(f"family {self.title!r} has no kernel: declare one with @family.kernel")
         return benchmarks_of(self)
 
+    def _small_cases(self) -> list[Case]:
+        """A family that marks none as small has no others."""
+        return [case for case in self._cases.values() if case.small] or list(self._cases.values())
+
     def _add_rival(self, role: Literal["baseline", "peer", "floor"], prepare: Rival[Inputs]) -> Rival[Inputs]:
         self._add(Implementation(role, prepare.__name__, lambda _, case, inputs: prepare(case, inputs)))
         return prepare

@@ -3,8 +3,12 @@
 import dis
 import inspect
 import sys
+from collections.abc import Sequence
 from functools import cached_property
-from importlib.util import module_from_spec, spec_from_file_location
+from importlib import import_module
+from importlib.abc import MetaPathFinder
+from importlib.machinery import ModuleSpec, PathFinder
+from importlib.util import spec_from_file_location
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -22,6 +26,7 @@ class Ops:
     def __init__(self, folder: Path, name: str | None = None) -> None:
         self._folder = folder
         self._name = name or folder.name
+        pin(self._name, folder)
 
     def need(self, name: str, *arguments: str) -> Any:
         """Return what the package exports as `name`. The case is skipped if that, or a named argument, is missing."""
@@ -38,27 +43,38 @@ class Ops:
 
     @cached_property
     def _module(self) -> ModuleType:
-        """Import by path, so that no other copy, such as an editable install of the working tree, can stand in."""
         source = self._folder / "__init__.py"
         if not source.is_file():
             raise NotImplementedError(f"there is no package {self._folder.name} at this commit")
-        if loaded := sys.modules.get(self._name):
-            if loaded.__file__ and source.samefile(loaded.__file__):
-                return loaded
-            raise ImportError(f"{self._name} was already imported from {loaded.__file__}: reach it through ops.need")
-        spec = spec_from_file_location(self._name, source)
-        assert spec
-        assert spec.loader
-        module = sys.modules[self._name] = module_from_spec(spec)
         try:
-            spec.loader.exec_module(module)
-        except BaseException as error:
-            for name in [name for name in sys.modules if name.partition(".")[0] == self._name]:
-                del sys.modules[name]
-            if isinstance(error, NotImplementedError):
-                raise ImportError(f"importing {self._name} raised {error!r}") from error
-            raise
+            module = import_module(self._name)
+        except NotImplementedError as error:
+            raise ImportError(f"importing {self._name} raised {error!r}") from error
+        if not (module.__file__ and source.samefile(module.__file__)):
+            raise ImportError(f"{self._name} was already imported from {module.__file__}, and not from {self._folder}")
         return module
+
+
+def pin(name: str, folder: Path) -> None:
+    """Import `name` from this folder or not at all, so that an editable install of the working tree cannot stand in."""
+    sys.meta_path.insert(0, _Pin(name, folder))
+
+
+class _Pin(MetaPathFinder):
+    def __init__(self, name: str, folder: Path) -> None:
+        self._name = name
+        self._source = folder / "__init__.py"
+
+    def find_spec(self, fullname: str, path: Sequence[str] | None, target: object = None) -> ModuleSpec | None:
+        if fullname.partition(".")[0] != self._name:
+            return None
+        if fullname != self._name:
+            spec = PathFinder.find_spec(fullname, path)
+        else:
+            spec = spec_from_file_location(fullname, self._source) if self._source.is_file() else None
+        if spec is None:
+            raise ModuleNotFoundError(f"No module named {fullname!r}", name=fullname)
+        return spec
 
 
 def is_unbuilt(error: BaseException) -> bool:

@@ -1,9 +1,56 @@
-"""What measuring one case yields. Plain data, since it crosses from the worker into asv's process."""
+"""What a worker is asked and what it answers. Plain data, since asv's own process has no torch."""
 
-from typing import Final, Literal, TypedDict
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Final, Literal, NamedTuple, TypedDict
 
 Role = Literal["kernel", "variant", "baseline", "peer", "floor"]
 KERNEL: Final = "kernel"
+WITHOUT_PEERS: Final[tuple[Role, ...]] = (KERNEL, "variant", "baseline", "floor")
+WITH_PEERS: Final[tuple[Role, ...]] = (*WITHOUT_PEERS, "peer")
+
+
+@dataclass(frozen=True)
+class Request:
+    """One round of one case."""
+
+    suite: Path
+    family: str
+    case: str
+    packages: Mapping[str, Path]
+    """Folders of the package under test, by tag. The tag "" gives the label `kernel`, and "base" `kernel@base`."""
+    roles: Collection[Role] = WITHOUT_PEERS
+    without: Collection[str] = ()
+    """Labels to leave out."""
+    host_time: bool = True
+    timed: bool = True
+    """False stops after the gate."""
+
+
+class Hardware(NamedTuple):
+    runner: str
+    device: str
+    name: str
+    card: str | None
+    host_cpu: str
+    stack: dict[str, str]
+    cores: int
+
+
+class Outline(NamedTuple):
+    """A family, with its cases by name."""
+
+    title: str
+    version: int
+    cases: list[str]
+    small: list[str]
+
+
+class Limits(TypedDict):
+    bandwidth: float
+    flop_rate: float
+    launch_floor: float
 
 
 class Launch(TypedDict, total=False):
@@ -47,3 +94,5 @@ class Record(TypedDict, total=False):
     bytes: int
     flops: int
     conditions: Conditions
+    cold_cache: bool
+    """Whether Triton had to compile anything."""

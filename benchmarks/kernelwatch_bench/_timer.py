@@ -49,8 +49,11 @@ def _side_stream() -> torch.cuda.Stream:
 
 
 @contextmanager
-def capturable_stream() -> Iterator[None]:
+def capturable_stream(device: torch.device) -> Iterator[None]:
     """Leave the default stream, which cannot be captured. Autograd needs the forward pass on the same stream too."""
+    if device.type != "cuda":
+        yield
+        return
     torch.cuda.synchronize()
     with torch.cuda.stream(_side_stream()):
         yield

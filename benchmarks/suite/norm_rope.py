@@ -17,9 +17,23 @@ class Inputs(NamedTuple):
     positions: torch.Tensor
 
 
+def without_ties(rows: torch.Tensor) -> torch.Tensor:
+    """Replace the few rows where a rotated channel rounds up or down with the order in which the squares are summed.
+
+    Either way is right, but the rotation can magnify that one step beyond the tolerance.
+    """
+    wide = rows.float()
+    normed = wide[:, -ROTATED:] * torch.rsqrt(wide.square().mean(-1, keepdim=True) + EPS)
+    tied = ((normed * (1 - 2**-20)).to(rows.dtype) != (normed * (1 + 2**-20)).to(rows.dtype)).any(-1)
+    clear = rows[~tied]
+    rows[tied] = clear[torch.randint(len(clear), (int(tied.sum()),), device=rows.device)]
+    return rows
+
+
 def inputs(case: Case, device: torch.device) -> Inputs:
+    rows = torch.randn(case.batch * case.heads, case.dim, dtype=torch.bfloat16, device=device)
     return Inputs(
-        q=torch.randn(case.batch, case.heads, case.dim, dtype=torch.bfloat16, device=device),
+        q=without_ties(rows).view(case.batch, case.heads, case.dim),
         # Noise, not sines and cosines: a kernel must read the table, and assume nothing of it.
         freqs_cis=torch.randn(TABLE_ROWS, ROTATED, device=device),
         positions=torch.randint(TABLE_ROWS, (case.batch,), dtype=torch.int32, device=device),
@@ -71,7 +85,8 @@ def eager(case: Case, x: Inputs) -> Call:
 @family.baseline
 def torch_compile(case: Case, x: Inputs) -> Call:
     fused = compiled(plain)
-    return Call(lambda q: fused(q, x.freqs_cis, x.positions), x.q)
+    # The compiler saves itself the rounding between norm and rotation. It is allowed that, to be at its fastest.
+    return Call(lambda q: fused(q, x.freqs_cis, x.positions), x.q, tolerance=Tolerance(rtol=1e-2, atol=1e-1))
 
 
 @family.floor

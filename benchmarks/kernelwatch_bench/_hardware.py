@@ -1,0 +1,98 @@
+"""The runner: what it is, what it can do at best, and the state that it is in."""
+
+import os
+import platform
+import re
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+import torch
+from asv.util import get_cpu_info
+
+from . import _timer
+from ._record import Conditions, Hardware, Limits
+
+# NVML's clock event reasons. An idle card and application clocks are no throttling.
+_THROTTLES = {"power": 0x4 | 0x80, "hardware": 0x8, "sync boost": 0x10, "thermal": 0x20 | 0x40}
+_FILLER = re.compile(r"\((R|TM)\)|\b(NVIDIA|GeForce|Tesla|AMD|Instinct|Intel|CPU|Processor|\d+-Core)\b|@.*", re.I)
+
+
+@cache
+def best_device() -> torch.device:
+    if torch.cuda.is_available():
+        return torch.device("cuda", torch.cuda.current_device())
+    return torch.device("mps" if torch.backends.mps.is_available() else "cpu")
+
+
+def runner_name(device_type: str, hardware_name: str) -> str:
+    """Shorten a product name, keeping whatever tells cards of different speed apart, such as `h100-pcie`."""
+    short = _FILLER.sub(" ", hardware_name.replace("H100 80GB HBM3", "H100"))
+    words = re.findall(r"[a-z0-9]+", short.lower())
+    return "-".join(words if device_type == "cuda" else [device_type, *words])
+
+
+def describe() -> Hardware:
+    device = best_device()
+    host_cpu = get_cpu_info() or platform.machine()
+    name, card, stack = host_cpu, None, {"torch": str(torch.__version__)}
+    if device.type == "cuda":
+        name, card = torch.cuda.get_device_name(device), _card_uuid()
+        stack["triton"] = import_module("triton").__version__
+        stack["driver"] = torch.version.hip or _nvml()[0].nvmlSystemGetDriverVersion()
+    return Hardware(runner_name(device.type, name), device.type, name, card, host_cpu, stack, os.cpu_count() or 1)
+
+
+def measure_limits() -> Limits:
+    device = best_device()
+    on_gpu = device.type == "cuda"
+    size, side, dtype = (2**28, 8192, torch.bfloat16) if on_gpu else (2**24, 512, torch.float32)
+    source = torch.randn(size, dtype=dtype, device=device)
+    target = torch.empty_like(source)
+    matrix = source[: side * side].view(side, side)
+    one_source, one_target = source[:1], target[:1]
+
+    def seconds(function: _timer.Function) -> float:
+        with _timer.capturable_stream(device):
+            function()
+            timer = _timer.GraphTimer(function, [()]) if on_gpu else _timer.WallTimer(function, (), device)
+            return _timer.median_seconds(timer)
+
+    return {
+        "launch_floor": seconds(lambda: torch.neg(one_source, out=one_target)),
+        "bandwidth": 2 * source.nbytes / seconds(lambda: torch.neg(source, out=target)),
+        "flop_rate": 2 * side**3 / seconds(lambda: matrix @ matrix),
+    }
+
+
+def conditions() -> Conditions:
+    """Read the card's state, as far as its driver tells."""
+    if best_device().type != "cuda" or torch.version.hip:
+        return {}
+    nvml, card = _nvml()
+    try:
+        reasons = nvml.nvmlDeviceGetCurrentClocksThrottleReasons(card)
+        return {
+            "sm_mhz": nvml.nvmlDeviceGetClockInfo(card, nvml.NVML_CLOCK_SM),
+            "memory_mhz": nvml.nvmlDeviceGetClockInfo(card, nvml.NVML_CLOCK_MEM),
+            "temperature_c": nvml.nvmlDeviceGetTemperature(card, nvml.NVML_TEMPERATURE_GPU),
+            "throttled": [name for name, bits in _THROTTLES.items() if reasons & bits],
+            # Process ids cannot be matched from inside a container, so one of them is taken to be ours.
+            "other_processes": max(len(nvml.nvmlDeviceGetComputeRunningProcesses(card)) - 1, 0),
+        }
+    except nvml.NVMLError:
+        # Virtual and partitioned cards refuse these questions.
+        return {}
+
+
+def _card_uuid() -> str:
+    return f"GPU-{torch.cuda.get_device_properties(best_device()).uuid}"
+
+
+@cache
+def _nvml() -> tuple[Any, Any]:
+    import pynvml
+
+    pynvml.nvmlInit()
+    # NVML numbers cards otherwise than CUDA does, and PyTorch knows how.
+    return pynvml, torch.cuda._get_pynvml_handler(best_device())

@@ -1,0 +1,25 @@
+"""Keep runs from measuring on one card, or writing to one folder, at the same time."""
+
+import hashlib
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from filelock import BaseFileLock, FileLock, Timeout
+
+_held: dict[str, BaseFileLock] = {}
+
+
+def hold(resource: str, notify: Callable[[str], None]) -> None:
+    """Wait until no other run of this user holds the resource, and hold it until this process ends, however it ends."""
+    if resource in _held:
+        return
+    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "kernelwatch", "locks")
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(folder / hashlib.sha256(os.fsencode(resource)).hexdigest()[:16])
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        notify(f"Waiting for another run to finish with {resource}")
+        lock.acquire()
+    _held[resource] = lock

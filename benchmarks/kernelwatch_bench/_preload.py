@@ -1,0 +1,18 @@
+"""Imported once by the fork server, so that each worker starts with the slow imports done and CUDA untouched."""
+
+import os
+from importlib import import_module
+
+# Asking CUDA itself whether there is a card would leave it unusable in every fork.
+os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
+# Inductor's pool of compilers takes longer to start than a baseline takes to compile.
+os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")
+# One thread times far more steadily than several that share their cores with whatever else is running.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+import torch
+
+import_module("._serve", __package__)
+if torch.cuda.is_available():
+    import_module("triton")
+    import_module("torch._inductor.compile_fx")

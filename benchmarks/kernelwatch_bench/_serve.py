@@ -1,0 +1,71 @@
+"""The worker's side of the pipe."""
+
+import os
+import subprocess
+import sys
+import traceback
+from collections.abc import Mapping
+from multiprocessing import parent_process
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+from ._hardware import describe, measure_limits
+from ._measure import Announce, measure_case, reason_of
+from ._record import Outline, Record, Request
+from ._suite import load_family
+
+
+def serve(pipe: Connection, log: Path, environment: Mapping[str, str]) -> None:
+    """Answer each `(task, arguments)` with any number of "running" messages and a "done", or with a last "fatal"."""
+    _die_with_parent()
+    with log.open("ab") as file:
+        os.dup2(file.fileno(), sys.stdout.fileno())
+        os.dup2(file.fileno(), sys.stderr.fileno())
+    os.environ.update(environment)
+
+    def announce(label: str | None) -> None:
+        pipe.send(("running", label))
+
+    tasks: dict[str, Any] = {
+        "hardware": describe,
+        "limits": measure_limits,
+        "family": _outline,
+        "measure": lambda request: measure_case(request, announce),
+        "rehearse": lambda request: _rehearse(request, announce),
+    }
+    try:
+        while True:
+            task, arguments = pipe.recv()
+            answer = tasks[task](*arguments)
+            sys.stdout.flush()
+            pipe.send(("done", answer))
+    except BaseException as error:
+        traceback.print_exc()
+        pipe.send(("fatal", reason_of(error)))
+
+
+def _die_with_parent() -> None:
+    """Leave a shell to kill this process and all that it started once the parent is gone, however that went.
+
+    A thread could not do it: a hung kernel may hold the interpreter's lock.
+    """
+    os.setsid()
+    parent = parent_process()
+    assert parent
+    subprocess.Popen(["/bin/sh", "-c", "read _; kill -KILL 0"], stdin=parent.sentinel)
+
+
+def _outline(suite: Path, name: str) -> Outline | None:
+    family = load_family(suite, name)
+    if family is None:
+        return None
+    return Outline(family.title, family.version, list(family._cases), [case.name for case in family._small_cases()])
+
+
+def _rehearse(request: Request, announce: Announce) -> Record:
+    from torch._inductor.runtime.autotune_cache import AutotuneCache
+
+    # Rehearsals share the card, so a choice that torch.compile times now could slow a baseline for good.
+    AutotuneCache.save = lambda *_, **__: None  # type: ignore[method-assign]
+    return measure_case(request, announce)

@@ -1,0 +1,165 @@
+"""A process that measures, so that a kernel which crashes or hangs takes nothing else with it."""
+
+import multiprocessing
+import os
+import signal
+import sys
+import tempfile
+from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
+from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
+from pathlib import Path
+from queue import Empty, SimpleQueue
+from typing import Any, Self, cast
+
+from ._record import KERNEL, Hardware, Limits, Outcome, Outline, Record, Request
+
+_MOST_REHEARSERS = 12
+
+
+class WorkerLost(Exception):
+    """The worker crashed, hung, or met an error that it cannot go on from."""
+
+    def __init__(self, reason: str, culprit: str | None) -> None:
+        super().__init__(reason)
+        self.culprit = culprit
+
+
+class Worker:
+    """A client for one process at a time, started when first needed. `stop` ends it, and with it a round.
+
+    Args:
+        timeout: The seconds that one step, such as compiling and gating one implementation, may take.
+        environment: Variables to set in the process.
+    """
+
+    def __init__(self, timeout: float = 300, environment: Mapping[str, str] | None = None) -> None:
+        self.timeout = timeout
+        self.environment = dict(environment or {})
+        self._log = tempfile.NamedTemporaryFile()  # noqa: SIM115
+        self._running: tuple[BaseProcess, Connection] | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+        self._log.close()
+
+    def hardware(self) -> Hardware:
+        return cast(Hardware, self._ask("hardware"))
+
+    def limits(self) -> Limits:
+        return cast(Limits, self._ask("limits"))
+
+    def family(self, suite: Path, name: str) -> Outline | None:
+        """Outline a suite module's family, if it declares one. A module that fails to import loses the worker."""
+        return cast(Outline | None, self._ask("family", suite, name))
+
+    def measure(self, request: Request) -> Record:
+        """Measure a case. Whatever takes the process down is marked failed, and the rest is measured in a new one."""
+        lost: dict[str, Outcome] = {}
+        record: Record | None = None
+        while record is None:
+            try:
+                record = self._ask("measure", replace(request, without=[*request.without, *lost]))
+            except WorkerLost as error:
+                failure: Outcome = {"status": "failed", "reason": str(error)}
+                if error.culprit:
+                    lost[error.culprit] = failure
+                else:
+                    # Without its inputs, the case has nothing left to try.
+                    kernels = [f"{KERNEL}@{tag}" if tag else KERNEL for tag in request.packages]
+                    record = {"implementations": dict.fromkeys(kernels, failure)}
+        record["implementations"].update(lost)
+        return record
+
+    def output(self) -> str:
+        """Return what the process has printed since this was last asked."""
+        return self._log.read().decode(errors="replace")
+
+    def stop(self) -> None:
+        if self._running:
+            process, pipe = self._running
+            self._running = None
+            process.kill()
+            process.join()
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(cast(int, process.pid), signal.SIGKILL)
+            pipe.close()
+            process.close()
+
+    def _ask(self, task: str, *arguments: object) -> Any:
+        process, pipe = self._running or self._start()
+        culprit = None
+        try:
+            pipe.send((task, arguments))
+            while pipe.poll(self.timeout):
+                kind, value = pipe.recv()
+                if kind == "done":
+                    return value
+                if kind == "fatal":
+                    reason = value
+                    break
+                culprit = value
+            else:
+                reason = f"hung: no answer in {self.timeout:g} s"
+        except (EOFError, ConnectionError):
+            process.join(5)
+            code = process.exitcode or 0
+            reason = f"crashed: {signal.strsignal(-code) if code < 0 else f'exit status {code}'}"
+        self.stop()
+        raise WorkerLost(reason, culprit)
+
+    def _start(self) -> tuple[BaseProcess, Connection]:
+        ours, theirs = _context().Pipe()
+        process = _context().Process(target=_serve, args=(theirs, Path(self._log.name), self.environment))
+        # This waits for the fork server's imports, so that they count against no time limit.
+        process.start()
+        theirs.close()
+        self._running = process, ours
+        return self._running
+
+
+@cache
+def _context() -> Any:
+    # macOS's frameworks do not survive a fork.
+    if sys.platform != "linux":
+        return multiprocessing.get_context("spawn")
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload([f"{__package__}._preload"])
+    return context
+
+
+def _serve(pipe: Connection, log: Path, environment: Mapping[str, str]) -> None:
+    try:
+        from ._serve import serve
+    except ModuleNotFoundError as error:
+        pipe.recv()
+        pipe.send(("fatal", f"measuring needs {error.name}: install kernelwatch with its [ops] extra"))
+    else:
+        serve(pipe, log, environment)
+
+
+def rehearse(requests: Iterable[Request], cores: int, timeout: float, environment: Mapping[str, str]) -> None:
+    """Fill the compile caches for these cases on many cores at once. Nothing is timed or kept."""
+    waiting: SimpleQueue[Request] = SimpleQueue()
+    for request in requests:
+        # A peer may tune itself by the clock, which it must not do on a shared card.
+        waiting.put(replace(request, timed=False, roles=[role for role in request.roles if role != "peer"]))
+
+    def work_off() -> None:
+        with Worker(timeout, environment) as worker, suppress(Empty):
+            while True:
+                with suppress(WorkerLost):
+                    worker._ask("rehearse", waiting.get_nowait())
+
+    count = min(_MOST_REHEARSERS, cores - 1, waiting.qsize())
+    if count > 1:
+        with ThreadPoolExecutor(count) as pool:
+            for job in [pool.submit(work_off) for _ in range(count)]:
+                job.result()

@@ -1,0 +1,48 @@
+"""Name the runner from its hardware, where asv would prompt and keep the answers in the home folder."""
+
+import platform
+import re
+from pathlib import Path
+from typing import Any
+
+from asv.machine import Machine
+from asv.util import UserError, load_json
+
+from ._session import session
+
+_stock_save = Machine.save
+
+
+def load(machine_name: str | None = None, **_: Any) -> Machine:
+    if machine_name is not None and not re.fullmatch(r"\w[\w.+-]*", machine_name):
+        raise UserError(f"the runner's name becomes a folder, so use letters, digits and . + - _, not {machine_name!r}")
+    hardware = session.hardware
+    machine = Machine()
+    machine.machine = machine_name or hardware.runner
+    # asv starts a new series whenever one of these changes, so they hold only what cannot.
+    machine.arch = platform.machine()
+    setattr(machine, "gpu" if hardware.device == "cuda" else "cpu", hardware.name)
+    return machine
+
+
+def save(machine: Machine, results_dir: str) -> None:
+    """Every command that measures does this first, so it is where a run takes its turn."""
+    folder = Path(results_dir, machine.machine).resolve()
+    session.hold(str(folder))
+    if session.hardware.card:
+        session.hold(session.hardware.card)
+    _refuse_other_hardware(machine, folder)
+    _stock_save(machine, results_dir)
+    session.report("runner", name=machine.machine, hardware=session.hardware.name, stack=session.hardware.stack)
+
+
+def _refuse_other_hardware(machine: Machine, folder: Path) -> None:
+    try:
+        recorded = load_json(folder / "machine.json").get("gpu")
+    except (OSError, UserError):
+        return
+    if recorded and recorded != getattr(machine, "gpu", None):
+        raise UserError(
+            f"the runner {machine.machine} is an {recorded} and this is {session.hardware.name}: "
+            f"measure under another name, or move {folder} away"
+        )

@@ -1,0 +1,58 @@
+"""What one asv process knows of its runner, and what it was asked to do beyond asv's own options."""
+
+import hashlib
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from asv.console import log
+from asv.util import UserError
+
+from .._evidence import rounded
+from .._locks import hold
+from .._record import Hardware
+from .._worker import Worker, WorkerLost
+
+
+@dataclass
+class Session:
+    peers: bool = False
+    resume: bool = False
+    """Leave alone the cases that a commit's files already hold."""
+    report: Callable[..., None] = lambda event, **details: None
+    """Hears of progress."""
+
+    @cached_property
+    def hardware(self) -> Hardware:
+        with Worker() as worker:
+            try:
+                return worker.hardware()
+            except WorkerLost as error:
+                raise UserError(f"cannot tell what hardware this is: {error}") from error
+
+    def hold(self, resource: str) -> None:
+        def notify(message: str) -> None:
+            log.warning(message)
+            self.report("note", text=message)
+
+        hold(resource, notify)
+
+    def runner(self, worker: Worker) -> dict[str, Any]:
+        """Return the evidence line that describes this runner, measuring its limits the first time."""
+        if self._runner is None:
+            hardware = self.hardware
+            facts = {"device": hardware.device, "name": hardware.name, "host_cpu": hardware.host_cpu}
+            line: dict[str, Any] = {**facts, "card": hardware.card} if hardware.card else facts
+            try:
+                line |= rounded(worker.limits())
+            except WorkerLost as error:
+                log.warning(f"The runner's limits could not be measured: {error}")
+            self._runner = {"id": hashlib.sha256(json.dumps(line).encode()).hexdigest()[:8], **line}
+        return self._runner
+
+    _runner: dict[str, Any] | None = None
+
+
+session = Session()
