@@ -1,0 +1,116 @@
+"""Lay a family's results out for reading."""
+
+from ..results import KERNEL, Commit, History, Status, case_parameters
+from ..tables import Cell, Column, Table
+from ..text import counted, quantity
+from .snapshots import CaseResult, Snapshot, geometric_mean, snapshots_at
+from .trends import short_name
+
+_MOST_REASONS = 5
+
+
+def family_tables(history: History, commit: Commit, runner: str | None = None) -> list[Table]:
+    """Return the tables of every family measured at a commit, on one runner or on all."""
+    tables = (build(each) for each in snapshots_at(history, commit, runner) for build in (case_table, side_by_side))
+    return list(filter(None, tables))
+
+
+def _time(case: CaseResult, implementation: str) -> Cell:
+    timing = case.timings.get(implementation)
+    return "failed" if timing and timing.status == Status.FAILED else case.seconds_of(implementation)
+
+
+def _names(cases: list[str]) -> tuple[list[str], str]:
+    """Leave out of the cases' names the parameters that all share, and return those apart."""
+    words = [case.split() for case in cases]
+    shared = [word for word in words[0] if all(word in each for each in words)]
+    names = [" ".join(word for word in each if word not in shared) for each in words]
+    return (names, " ".join(shared)) if all(names) else (cases, "")
+
+
+def case_table(snapshot: Snapshot) -> Table:
+    """A row for each case: the kernel beside every other implementation, then its rates and its error."""
+    others = list(dict.fromkeys(name for case in snapshot.cases for name in case.timings if name != KERNEL))
+    columns = [
+        Column("case"),
+        Column("kernel", "seconds"),
+        Column("speedup", "ratio"),
+        Column("over"),
+        *(Column(short_name(name) if name.startswith("baseline:") else name, "seconds") for name in others),
+        Column("bandwidth", "bytes/s"),
+        Column("compute", "FLOP/s"),
+        Column("roofline", "share"),
+        Column("bound by"),
+        Column("error", "relative error"),
+        Column("host", "seconds"),
+    ]
+    names, shared = _names([case.case for case in snapshot.cases])
+    rows: list[list[Cell]] = [
+        [
+            name,
+            _time(case, KERNEL) or "skipped",
+            case.speedup,
+            short_name(case.baseline) if case.baseline and case.speedup and len(snapshot.baselines) > 1 else None,
+            *(_time(case, other) for other in others),
+            case.bandwidth,
+            case.flop_rate,
+            case.roofline_share,
+            case.roof.bound if case.roof and case.seconds else None,
+            case.error,
+            case.host_seconds,
+        ]
+        for name, case in zip(names, snapshot.cases, strict=True)
+    ]
+    title = f"{snapshot.family.title} on {snapshot.track.name} at {snapshot.commit.short}"
+    notes = [*([f"Every case has {shared}."] if shared else []), *_summary(snapshot, others), *_reasons(snapshot)]
+    return Table(title, columns, rows, notes).without_empty_columns()
+
+
+def _summary(snapshot: Snapshot, others: list[str]) -> list[str]:
+    def sentence(speedups: list[float | None], over: str) -> list[str]:
+        mean, count = geometric_mean(speedups), sum(speedup is not None for speedup in speedups)
+        return [f"{quantity(mean, 'ratio')} over {over} (geometric mean of {counted(count, 'case')})."] if mean else []
+
+    baselines = list(map(short_name, snapshot.baselines))
+    over = baselines[0] if len(baselines) == 1 else "the fastest baseline of each case"
+    lines = sentence([case.speedup for case in snapshot.cases], over)
+    for peer in (name for name in others if name.startswith("peer:")):
+        lines += sentence([case.speedup_over(peer) for case in snapshot.cases], short_name(peer))
+    return lines
+
+
+def _reasons(snapshot: Snapshot) -> list[str]:
+    cases: dict[tuple[str, str, str], list[str]] = {}
+    for case in snapshot.cases:
+        for name, timing in case.timings.items():
+            if timing.status == Status.FAILED or (name == KERNEL and timing.status == Status.SKIPPED):
+                verb = "failed" if timing.status == Status.FAILED else "was skipped"
+                cases.setdefault((name, verb, timing.reason or "no reason was recorded"), []).append(case.case)
+    lines = [
+        f"{name} {verb} on {own[0] if len(own) == 1 else counted(len(own), 'case')}: {reason}"
+        for (name, verb, reason), own in cases.items()
+    ]
+    left_out = len(lines) - _MOST_REASONS
+    return lines[:_MOST_REASONS] + ([f"{left_out} more are in `compare --format json`."] if left_out > 0 else [])
+
+
+def side_by_side(snapshot: Snapshot) -> Table | None:
+    """The kernel's time, with a column for each setting of the parameters that the family sets side by side."""
+    across = snapshot.family.side_by_side
+    grid: dict[str, dict[str, Cell]] = {}
+    for case in snapshot.cases:
+        parameters = case_parameters(case.case)
+        setting = " ".join(parameters[name] for name in across if name in parameters)
+        shape = " ".join(f"{name}={value}" for name, value in parameters.items() if name not in across)
+        if setting:
+            grid.setdefault(shape, {})[setting] = _time(case, KERNEL)
+    grid = {shape: cells for shape, cells in grid.items() if len(cells) > 1}
+    if not grid:
+        return None
+    settings = list(dict.fromkeys(setting for cells in grid.values() for setting in cells))
+    names, _ = _names(list(grid))
+    return Table(
+        f"{snapshot.family.title} on {snapshot.track.name}: the kernel's time by {' and '.join(across)}",
+        [Column("case"), *(Column(setting, "seconds") for setting in settings)],
+        [[name, *map(cells.get, settings)] for name, cells in zip(names, grid.values(), strict=True)],
+    )

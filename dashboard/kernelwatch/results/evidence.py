@@ -1,0 +1,139 @@
+"""Evidence files: what was recorded beside the times of a result file."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from ..settings import first_fault
+from .files import BadFile, parse_object, read_bytes
+
+SUFFIX = ".evidence.jsonl"
+_FORMAT = 1
+
+
+class _Line(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+
+class Launch(_Line):
+    name: str = ""
+    count: int = 1
+    grid: tuple[int, ...] | None = None
+    threads: int | None = None
+    registers: int | None = None
+    spills: int | None = None
+    shared: int | None = None
+    code: str | None = None
+
+
+class Outcome(_Line):
+    """One implementation on one case."""
+
+    status: Literal["measured", "failed", "skipped"]
+    reason: str | None = None
+    error: float | None = None
+    rounds: tuple[float, ...] = ()
+    backend: str | None = None
+    fingerprint: str | None = None
+    launch_count: int | None = None
+    launches: tuple[Launch, ...] = ()
+
+
+class Conditions(_Line):
+    sm_mhz: float | None = None
+    memory_mhz: float | None = None
+    temperature_c: float | None = None
+    throttled: tuple[str, ...] = ()
+    other_processes: int = 0
+
+
+class Hardware(_Line):
+    """A runner during one run, with its limits as measured."""
+
+    id: str = ""
+    device: str | None = None
+    name: str | None = None
+    card: str | None = None
+    host_cpu: str | None = None
+    bandwidth: float | None = None
+    flop_rate: float | None = None
+    launch_floor: float | None = None
+
+
+class CaseEvidence(_Line):
+    family: str = ""
+    case: str = ""
+    version: str | None = None
+    runner: str | None = None
+    clock: str | None = None
+    bytes: float | None = None
+    flops: float | None = None
+    peers: bool = False
+    host_rounds: tuple[float, ...] = ()
+    conditions: Conditions | None = None
+    implementations: dict[str, Outcome] = {}
+    hardware: Hardware | None = None  # Not stored on this line: the reader looks `runner` up.
+
+
+@dataclass(frozen=True)
+class Evidence:
+    commit: str
+    machine: str
+    env: str
+    hardware: tuple[Hardware, ...]
+    cases: dict[tuple[str, str], CaseEvidence]  # By family and case.
+    faults: tuple[str, ...]
+
+
+def decode_evidence(data: bytes) -> Evidence:
+    """Decode a file. A faulty line costs only itself, and is named in `faults`."""
+    first, *lines = data.splitlines() or [b""]
+    header = parse_object(first)
+    if header.get("format") != _FORMAT:
+        raise BadFile(f"has format {header.get('format')!r:.40}, and this release reads {_FORMAT}")
+    hardware: dict[str, Hardware] = {}
+    cases, faults = [], []
+    for number, line in enumerate(lines, 2):
+        try:
+            stored = parse_object(line) if line.strip() else {}
+            if "case" in stored:
+                cases.append(CaseEvidence.model_validate(stored))
+            elif "runner" in stored:
+                runner = Hardware.model_validate(stored["runner"])
+                hardware[runner.id] = runner
+        except (BadFile, ValidationError) as error:
+            faults.append(f"line {number}: {first_fault(error) if isinstance(error, ValidationError) else error}")
+    return Evidence(
+        commit=str(header.get("commit")),
+        machine=str(header.get("machine")),
+        env=str(header.get("env")),
+        hardware=tuple(hardware.values()),
+        cases={
+            (case.family, case.case): case.model_copy(update={"hardware": hardware.get(case.runner or "")})
+            for case in cases
+        },
+        faults=tuple(faults),
+    )
+
+
+@dataclass(frozen=True, slots=True)
+class EvidenceFile:
+    """Says whose evidence a file holds. The evidence itself is large, so it is read only when asked for."""
+
+    path: str
+    commit: str
+    machine: str
+    env: str
+    faults: list[str]
+
+
+@lru_cache(maxsize=128)
+def load_evidence(path: Path, stamp: str) -> Evidence | None:
+    """Read a file, or return None if it has gone bad since it was listed. A new `stamp` reads it afresh."""
+    try:
+        return decode_evidence(read_bytes(path))
+    except BadFile:
+        return None

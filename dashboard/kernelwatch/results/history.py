@@ -1,0 +1,97 @@
+"""Everything that a results folder and its repository say, at one moment."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from ..errors import UserError
+from ..git import Repository, Revision
+from ..project import Project
+from ..settings import Settings
+from .accepted import Acceptance
+from .catalog import Benchmark, Family
+from .commits import Commit
+from .evidence import CaseEvidence, Evidence, Hardware, load_evidence
+from .files import Problem, ResultFile
+from .tracks import Series, Track
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class History:
+    """Never changes once built, so threads may share it."""
+
+    project: Project
+    settings: Settings
+    accepted: list[Acceptance]
+    benchmarks: Mapping[str, Benchmark]
+    commits: list[Commit]  # The measured ones, oldest first.
+    line: list[Revision]  # The branch's first-parent line, measured or not. Empty without a repository.
+    tracks: list[Track]
+    files: list[ResultFile]
+    problems: list[Problem]
+    # A path and its stamp, by machine, environment and commit.
+    evidence_files: Mapping[tuple[str, str, str], list[tuple[str, str]]]
+
+    @cached_property
+    def series(self) -> dict[str, Series]:
+        """Every series, by id."""
+        return {series.id: series for track in self.tracks for series in track.series}
+
+    @cached_property
+    def families(self) -> dict[str, Family]:
+        """The kernel families that have results, by name. Other projects' histories have none."""
+        marked = (series.benchmark.family for series in self.series.values() if series.measure == "time")
+        return {family.family: family for family in marked if family}
+
+    @cached_property
+    def by_hash(self) -> dict[str, Commit]:
+        return {commit.hash: commit for commit in self.commits}
+
+    @cached_property
+    def package_commits(self) -> frozenset[str] | None:
+        """The branch's commits that change the package under test; None if no setting names one."""
+        repository, package = Repository(self.project.root), self.settings.package
+        if not (package and self.line and repository.find(self.line[-1].hash)):
+            return None
+        return frozenset(revision.hash for revision in repository.first_parents(self.line[-1].hash, touching=package))
+
+    def commit_at(self, track: Track, column: int) -> Commit:
+        return self.commits[int(track.positions[column])]
+
+    def find_commit(self, name: str) -> Commit:
+        """Return the measured commit that a hash, its beginning, a branch or a tag names."""
+        if name in self.by_hash:
+            return self.by_hash[name]
+        full = self.project.repository.find(name) if self.project.repository else None
+        found = [commit for commit in self.commits if commit.hash.startswith(full or name.lower())]
+        if len(found) == 1:
+            return found[0]
+        if found:
+            raise UserError(f"{name!r} begins {len(found)} measured commits: give more of the hash")
+        newest = f"the newest that has is {self.commits[-1].short}" if self.commits else "no commit has yet"
+        raise UserError(f"commit {name!r} has no results in {self.project.results}: {newest}")
+
+    def between(self, before: Commit, after: Commit) -> list[Revision]:
+        """Return the branch's commits that follow `before`, up to and with `after`; none if either is off it."""
+        if before.depth is None or after.depth is None:
+            return []
+        return self.line[before.depth + 1 : after.depth + 1]
+
+    def evidence_stamps(self, track: Track, column: int) -> tuple[tuple[str, str], ...]:
+        """Name the evidence files of one commit on one track, each with a stamp that changes when it does."""
+        runs = dict.fromkeys((file.machine, file.env, file.commit) for file in reversed(track.files[column]))
+        return tuple(each for run in runs for each in self.evidence_files.get(run, []))
+
+    def evidence(self, track: Track, column: int) -> list[Evidence]:
+        """Read the evidence files of one commit on one track, the latest run first."""
+        stamped = self.evidence_stamps(track, column)
+        return [found for path, stamp in stamped if (found := load_evidence(self.project.results / path, stamp))]
+
+    def case_evidence(self, track: Track, column: int, family: str, case: str) -> CaseEvidence | None:
+        held = (evidence.cases.get((family, case)) for evidence in self.evidence(track, column))
+        return next(filter(None, held), None)
+
+    def hardware(self, track: Track) -> Hardware | None:
+        """Return the track's hardware and limits, as last measured."""
+        columns = reversed(range(len(track.files))) if self.evidence_files else ()
+        return next((each.hardware[-1] for at in columns for each in self.evidence(track, at) if each.hardware), None)

@@ -1,0 +1,74 @@
+"""A table of plain values, written as text, Markdown or CSV."""
+
+import csv
+import io
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from rich.cells import cell_len
+
+from .text import csv_text, markdown, one_line, quantity
+
+Cell = str | float | None
+
+
+class Column(NamedTuple):
+    title: str
+    unit: str | None = None  # None for words. Numbers are written by `text.quantity`.
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    columns: Sequence[Column]
+    rows: Sequence[Sequence[Cell]]
+    notes: Sequence[str] = ()
+
+    def without_empty_columns(self) -> "Table":
+        kept = [at for at in range(len(self.columns)) if any(row[at] not in (None, "") for row in self.rows)]
+        rows = [[row[at] for at in kept] for row in self.rows]
+        return Table(self.title, [self.columns[at] for at in kept], rows, self.notes)
+
+    def _lines(self) -> list[list[str]]:
+        """The heading and the rows in words; nothing at all for a table without rows."""
+        if not self.rows:
+            return []
+        body = [[_words(cell, column) for cell, column in zip(row, self.columns, strict=True)] for row in self.rows]
+        return [[column.title for column in self.columns], *body]
+
+    def text(self) -> str:
+        lines = [[one_line(cell) for cell in line] for line in self._lines()]
+        widths = [max(map(cell_len, cells)) for cells in zip(*lines, strict=True)]
+        lines[1:1] = [["─" * width for width in widths]] if lines else []
+
+        def padded(cell: str, column: Column, width: int) -> str:
+            space = " " * (width - cell_len(cell))
+            return cell + space if column.unit is None else space + cell
+
+        body = ["  ".join(map(padded, line, self.columns, widths)).rstrip() for line in lines]
+        return "\n".join([one_line(self.title), *body, *map(one_line, self.notes)])
+
+    def markdown(self) -> str:
+        lines = [list(map(markdown, line)) for line in self._lines()]
+        lines[1:1] = [["---" if column.unit is None else "--:" for column in self.columns]] if lines else []
+        body = "\n".join(f"| {' | '.join(line)} |" for line in lines)
+        return "\n\n".join(filter(None, [f"### {markdown(self.title)}", body, *map(markdown, self.notes)]))
+
+
+def _words(cell: Cell, column: Column) -> str:
+    return cell if isinstance(cell, str) else quantity(cell, column.unit or "")
+
+
+def csv_cell(cell: object) -> object:
+    """Keep numbers in full precision, and text as text."""
+    if isinstance(cell, str):
+        return csv_text(cell)
+    return None if isinstance(cell, float) and math.isnan(cell) else cell
+
+
+def as_csv(fields: Sequence[str], records: Sequence[dict[str, object]]) -> str:
+    buffer = io.StringIO()
+    csv.writer(buffer).writerows([fields, *([csv_cell(record.get(name)) for name in fields] for record in records)])
+    return buffer.getvalue()
