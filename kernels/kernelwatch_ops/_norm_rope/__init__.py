@@ -11,7 +11,7 @@ if HAS_TRITON:
     from . import triton_path
 
 _ROTATED = 64
-_LARGEST_HEAD = 4096
+_LARGEST_HEAD = 1024
 
 
 def norm_rope(
@@ -25,7 +25,7 @@ def norm_rope(
     """Normalise each head of `q` by its RMS, round to q's type, and rotate the last 64 channels in pairs.
 
     Args:
-        q: `[tokens, heads, D]` in bf16, fp16 or fp32. D is even and from 64 to 4096.
+        q: `[tokens, heads, D]` in bf16, fp16 or fp32. D is even and from 64 to 1024.
         freqs_cis: fp32 `[max_position, 64]`, interleaved as cos 0, sin 0, cos 1, sin 1 and so on.
         positions: int32 or int64 `[tokens]`. A position outside the table gives zeros in the rotated channels.
         eps: Added to the mean square.
