@@ -4,14 +4,18 @@ import torch
 import triton
 import triton.language as tl
 
+# With four warps, a thread holds 16 bytes of each chunk of one row.
+_ROWS = 16
 
-@triton.jit
+
+@triton.jit(do_not_specialize=["rows", "table_rows"])
 def _norm_rope_kernel(
     q: tl.tensor,
     freqs: tl.tensor,
     positions: tl.tensor,
     out: tl.tensor,
     eps: tl.tensor,
+    rows: tl.tensor,
     table_rows: tl.tensor,
     q_token_stride: tl.tensor,
     q_head_stride: tl.tensor,
@@ -21,33 +25,49 @@ def _norm_rope_kernel(
     positions_stride: tl.tensor,
     HEADS: tl.constexpr,
     DIM: tl.constexpr,
-    BLOCK_DIM: tl.constexpr,
+    ROWS: tl.constexpr,
 ) -> None:
-    i_token = (tl.program_id(0) // HEADS).to(tl.int64)
-    i_head = (tl.program_id(0) % HEADS).to(tl.int64)
-    o_dim = tl.arange(0, BLOCK_DIM)
-    m_dim = o_dim < DIM
-    x = tl.load(q + i_token * q_token_stride + i_head * q_head_stride + o_dim, mask=m_dim, other=0.0).to(tl.float32)
-    y = (x * tl.rsqrt(tl.sum(x * x) / DIM + eps)).to(out.dtype.element_ty).to(tl.float32)
+    # A row is one head of one token. It is read in chunks as wide as the rotation, so that no lane idles at D 192,
+    # every chunk has the same layout, and nothing passes through shared memory.
+    o_row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    o_token, o_head = o_row // HEADS, o_row % HEADS
+    o_channel = tl.arange(0, 64)[None, :]
+    m_row = o_row < rows
+    PLAIN: tl.constexpr = DIM - 64
+    q += o_token * q_token_stride + o_head * q_head_stride + o_channel
+    out += o_token * out_token_stride + o_head * out_head_stride + o_channel
 
-    position = tl.load(positions + i_token * positions_stride).to(tl.int64)
-    m_rotated = m_dim & (o_dim >= DIM - 64)
-    m_turn = m_rotated & (position >= 0) & (position < table_rows)
-    turn = tl.load(freqs + position * freqs_stride + o_dim - (DIM - 64), mask=m_turn, other=0.0)
-    cos, sin = tl.split(tl.reshape(turn, (BLOCK_DIM // 2, 2)))
-    a, b = tl.split(tl.reshape(y, (BLOCK_DIM // 2, 2)))
-    y = tl.where(m_rotated, tl.interleave(a * cos - b * sin, a * sin + b * cos), y)
-    tl.store(out + i_token * out_token_stride + i_head * out_head_stride + o_dim, y, mask=m_dim)
+    position = tl.load(positions + o_token * positions_stride, mask=m_row, other=0).to(tl.int64)
+    tail = tl.load(q + PLAIN, mask=m_row, other=0.0).to(tl.float32)
+    chunks = ()  # type: tuple[tl.tensor, ...]
+    for start in tl.static_range(0, PLAIN, 64):
+        chunks += (tl.load(q + start, mask=m_row & (start + o_channel < PLAIN), other=0.0).to(tl.float32),)
+    m_turn = m_row & (position >= 0) & (position < table_rows)
+    turn = tl.load(freqs + position * freqs_stride + o_channel, mask=m_turn, other=0.0)
+
+    squares = tail * tail
+    for i in tl.static_range(len(chunks)):
+        squares += chunks[i] * chunks[i]
+    scale = tl.rsqrt(tl.sum(squares, 1, keep_dims=True) * (1.0 / DIM) + eps)
+    for i in tl.static_range(len(chunks)):
+        tl.store(out + 64 * i, chunks[i] * scale, mask=m_row & (64 * i + o_channel < PLAIN))
+
+    rounded = (tail * scale).to(out.dtype.element_ty).to(tl.float32)
+    a, b = tl.split(tl.reshape(rounded, (ROWS, 32, 2)))
+    cos, sin = tl.split(tl.reshape(turn, (ROWS, 32, 2)))
+    tl.store(out + PLAIN, tl.interleave(a * cos - b * sin, a * sin + b * cos), mask=m_row)
 
 
 def norm_rope(q: torch.Tensor, freqs_cis: torch.Tensor, positions: torch.Tensor, eps: float, out: torch.Tensor) -> None:
     tokens, heads, dim = q.shape
-    _norm_rope_kernel[(tokens * heads,)](
+    rows = tokens * heads
+    _norm_rope_kernel[(-(-rows // _ROWS),)](
         q,
         freqs_cis,
         positions,
         out,
         eps,
+        rows=rows,
         table_rows=freqs_cis.shape[0],
         q_token_stride=q.stride(0),
         q_head_stride=q.stride(1),
@@ -57,6 +77,6 @@ def norm_rope(q: torch.Tensor, freqs_cis: torch.Tensor, positions: torch.Tensor,
         positions_stride=positions.stride(0),
         HEADS=heads,
         DIM=dim,
-        BLOCK_DIM=triton.next_power_of_2(dim),
-        num_warps=1,
+        ROWS=_ROWS,
+        num_warps=4,
     )
