@@ -2,10 +2,11 @@
 
 import csv
 import io
+import json
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TextIO
 
 from rich.cells import cell_len
 
@@ -61,14 +62,22 @@ def _words(cell: Cell, column: Column) -> str:
     return cell if isinstance(cell, str) else quantity(cell, column.unit or "")
 
 
-def csv_cell(cell: object) -> object:
-    """Keep numbers in full precision, and text as text."""
+def _csv_cell(cell: object) -> object:
     if isinstance(cell, str):
         return csv_text(cell)
+    if isinstance(cell, dict | bool):
+        return json.dumps(cell, ensure_ascii=False)
     return None if isinstance(cell, float) and math.isnan(cell) else cell
 
 
-def as_csv(fields: Sequence[str], records: Sequence[dict[str, object]]) -> str:
+def write_csv(stream: TextIO, fields: Sequence[str], records: Iterable[Mapping[str, object]]) -> None:
+    """Write numbers in full precision, mappings as JSON, and text so that no spreadsheet runs it."""
+    writer = csv.writer(stream)
+    writer.writerow(fields)
+    writer.writerows([_csv_cell(record.get(name)) for name in fields] for record in records)
+
+
+def as_csv(fields: Sequence[str], records: Iterable[Mapping[str, object]]) -> str:
     buffer = io.StringIO()
-    csv.writer(buffer).writerows([fields, *([csv_cell(record.get(name)) for name in fields] for record in records)])
+    write_csv(buffer, fields, records)
     return buffer.getvalue()

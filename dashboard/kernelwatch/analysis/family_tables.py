@@ -1,9 +1,12 @@
 """Lay a family's results out for reading."""
 
-from ..results import KERNEL, Commit, History, Status, case_parameters
+import math
+
+from ..results import KERNEL, Commit, History, Series, Status, Track, case_parameters
 from ..tables import Cell, Column, Table
 from ..text import counted, quantity
-from .snapshots import CaseResult, Snapshot, geometric_mean, snapshots_at
+from .snapshots import CaseResult, Snapshot, geometric_mean, snapshots_at, value_at
+from .snapshots import snapshot as snapshot_of
 from .trends import short_name
 
 _MOST_REASONS = 5
@@ -11,8 +14,39 @@ _MOST_REASONS = 5
 
 def family_tables(history: History, commit: Commit, runner: str | None = None) -> list[Table]:
     """Return the tables of every family measured at a commit, on one runner or on all."""
-    tables = (build(each) for each in snapshots_at(history, commit, runner) for build in (case_table, side_by_side))
-    return list(filter(None, tables))
+    return [table for each in snapshots_at(history, commit, runner) for table in snapshot_tables(each)]
+
+
+def snapshot_tables(snapshot: Snapshot) -> list[Table]:
+    return list(filter(None, (case_table(snapshot), side_by_side(snapshot))))
+
+
+def value_table(history: History, series: list[Series], column: int) -> Table:
+    """The stored values of benchmarks that belong to no family, all of one track."""
+
+    def row(each: Series) -> list[Cell]:
+        value, (lower, upper) = value_at(each, column), each.quartiles[:, column].tolist()
+        stored = Status(each.status[column]).name.lower() if value is None else quantity(value, each.unit)
+        scatter = None if math.isnan(upper - lower) else quantity((upper - lower) / 2, each.unit)
+        return [each.name, stored, scatter, "higher" if each.higher_is_better else None]
+
+    track = series[0].track
+    title = f"{track.name} at {history.commit_at(track, column).short}"
+    columns = [Column("series"), Column("value", ""), Column("±", ""), Column("better")]
+    return Table(title, columns, list(map(row, series))).without_empty_columns()
+
+
+def speedup_note(history: History, track: Track, before: int, after: int, family: str) -> str | None:
+    """Say how a family's speedup moved between two columns, over the cases that have one in both."""
+    sides = (snapshot_of(history, track, column, family) for column in (before, after))
+    old, new = ({case.case: case.speedup for case in side.cases if case.speedup} if side else {} for side in sides)
+    shared = [case for case in old if case in new]
+    if not shared:
+        return None
+    was, now = (quantity(geometric_mean([side[case] for case in shared]), "ratio") for side in (old, new))
+    return (
+        f"{history.families[family].title}: speedup {was} to {now} (geometric mean of {counted(len(shared), 'case')})."
+    )
 
 
 def _time(case: CaseResult, implementation: str) -> Cell:

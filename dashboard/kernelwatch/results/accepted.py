@@ -1,7 +1,9 @@
 """Accepted changes: a reviewed file in git, each entry of which covers one intended regression."""
 
+import json
 import math
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated
 
 from pydantic import Field, StringConstraints
@@ -13,6 +15,9 @@ from ..settings import Patterns, Strict, matches, matches_series, parse_toml, re
 
 ACCEPTED_FILE = "kernelwatch-accepted.toml"
 FORMAT = 1
+_HEADING = (
+    f"# Intended regressions. Each entry covers one change, and `kernelwatch accept` adds one.\nformat = {FORMAT}\n"
+)
 
 
 class Entry(Strict):
@@ -54,6 +59,36 @@ def added_entries(before: list[Entry], after: list[Entry]) -> list[Entry]:
     """Return the entries that a commit or a pull request adds."""
     known = {entry.identity for entry in before}
     return [entry for entry in after if entry.identity not in known]
+
+
+def append_entries(path: Path, entries: list[Entry]) -> None:
+    """Add to the end of the file, so that what people wrote there stays as it is."""
+    text = read_text(path)
+    parse_accepted(text, str(path))
+    addition = "".join(map(_as_toml, entries))
+    addition = addition if text and text.strip() else _HEADING + addition
+    if text and not text.endswith("\n"):
+        addition = "\n" + addition
+    parse_accepted((text or "") + addition, f"{path}, with the new entry as an [[accepted]] table,")
+    try:
+        with path.open("a", encoding="utf-8") as file:
+            file.write(addition)
+    except OSError as error:
+        raise UserError(f"cannot write {path}: {error.strerror}") from None
+
+
+def _as_toml(entry: Entry) -> str:
+    def written(value: object) -> str:
+        if isinstance(value, list):
+            items = list(map(written, value))
+            return items[0] if len(items) == 1 else "[\n" + "".join(f"    {item},\n" for item in items) + "]"
+        if isinstance(value, str):
+            # JSON's strings are TOML's, but for this one character.
+            return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+        return repr(value)
+
+    fields = entry.model_dump(exclude_defaults=True)
+    return "\n[[accepted]]\n" + "".join(f"{key} = {written(value)}\n" for key, value in fields.items())
 
 
 def load_accepted(project: Project, tip: str | None) -> list[Acceptance]:

@@ -1,0 +1,79 @@
+"""`kernelwatch regressions`."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from ..analysis.event_tables import event_table, overview
+from ..analysis.events import group_events
+from ..analysis.finder import find_changes
+from ..analysis.health import health
+from ..analysis.records import change_record, event_record, health_record
+from ..errors import UserError
+from ..settings import matches_series
+from ..tables import write_csv
+from ._reading import (
+    Branch,
+    Format,
+    OutputFormat,
+    Patterns,
+    Repo,
+    Results,
+    Runner,
+    Strict,
+    chosen_tracks,
+    print_json,
+    print_tables,
+    read,
+)
+
+_CSV_FIELDS = (
+    *("machine", "env", "benchmark", "params", "commit", "previous_commit", "ratio", "kind", "state", "confirmed"),
+    *("what", "before", "after", "unit", "unmeasured", "control", "blame", "cause", "event"),
+)
+
+
+def regressions(
+    everything: Annotated[
+        bool, typer.Option("--all", help="List every change and every series of it, as JSON and CSV always do.")
+    ] = False,
+    series: Patterns = None,
+    runner: Runner = None,
+    output: OutputFormat = Format.TEXT,
+    results: Results = None,
+    repo: Repo = None,
+    branch: Branch = None,
+    strict: Strict = False,
+) -> None:
+    """List the open regressions in the history, worst first, each with its commit and cause."""
+    history = read(results, repo, branch, strict)
+    tracks = chosen_tracks(history, runner)
+    chosen = {each for track in tracks for each in track.series if not series or matches_series(series, each.name)}
+    if series and not chosen:
+        raise UserError(f"no series matches {' or '.join(series)}: a pattern must fit a whole name, so try *PART*")
+    changes = [change for change in find_changes(history) if change.series in chosen]
+    events = group_events(changes)
+    runners = [health(history, track) for track in tracks]
+
+    if output in (Format.TEXT, Format.MARKDOWN):
+        if not everything:
+            still_open = (change for change in changes if (change.kind, change.state) == ("regression", "open"))
+            events = group_events(change for change in still_open if not change.series.is_control)
+        tables = [event_table(event, whole=everything) for event in events]
+        print_tables([*tables, overview(history, changes, runners)], output)
+        return
+    event_of = {change: event for event in events for change in event.changes}
+    # In commit order, each evidence file is read about once.
+    records = [change_record(change, event_of[change]) for change in changes]
+    if output == Format.CSV:
+        write_csv(sys.stdout, _CSV_FIELDS, records)
+        return
+    print_json(
+        {
+            "changes": records,
+            "events": list(map(event_record, events)),
+            "runners": list(map(health_record, runners)),
+            "problems": [problem._asdict() for problem in history.problems],
+        }
+    )
