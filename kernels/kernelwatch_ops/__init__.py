@@ -1,9 +1,18 @@
 """Triton kernels for CUDA and ROCm tensors, each with a PyTorch path for CPU and MPS tensors."""
 
+from ._moe_gemv import dequantize_nvfp4, moe_gemv_w4a4, moe_gemv_w4a16, quantize_nvfp4
 from ._norm_rope import norm_rope
+from ._paged_decode import paged_decode
+from ._sage_attention import sage_attention
 from ._workspace import Workspace
 
 __all__ = [
     "Workspace",
+    "dequantize_nvfp4",
+    "moe_gemv_w4a4",
+    "moe_gemv_w4a16",
     "norm_rope",
+    "paged_decode",
+    "quantize_nvfp4",
+    "sage_attention",
 ]
