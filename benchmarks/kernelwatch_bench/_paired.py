@@ -1,43 +1,77 @@
 """Measure two versions of the package against each other, for `kernelwatch check` and `bisect`.
 
-They run this module as a process and speak JSON lines with it. Each request gets any number of `{"item": ...}` lines,
-then `{"done": true}` or `{"error": reason}`.
+They run this module as a process, so that torch is imported once for all rounds. Each line of JSON that they send names
+a task, and is answered by events, the last of them "done" or "error".
 """
 
 import json
+import os
 import re
 import statistics
 import sys
+import threading
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from itertools import groupby
 from pathlib import Path
+from queue import SimpleQueue
 from typing import Any
 
+from asv.util import UserError
+
+from ._locks import hold
 from ._record import KERNEL, Outcome, Record, Request, Role
 from ._rounds import measure_round
+from ._selection import Selection
+from ._suite import module_names
 from ._worker import Worker, WorkerLost
 
 Message = dict[str, Any]
 
+_GRACE_SECONDS = 2
 _FIXED_OPERATOR = re.compile(rb"""\b(custom_op|triton_op|Library)\(\s*["']""")
 
 
-class _Session:
+class _Tasks:
     def __init__(self, worker: Worker) -> None:
         self._worker = worker
         self._hardware = worker.hardware()
+        if self._hardware.card:
+            hold(self._hardware.card, lambda text: _say("notice", text=text))
 
     def hardware(self) -> Iterator[Message]:
         yield self._hardware._asdict()
 
-    def cases(self, suite: str) -> Iterator[Message]:
-        """Name the cases that this machine runs."""
-        for family, outline in self._worker.families(Path(suite)).items():
-            for case in outline["cases" if self._hardware.device == "cuda" else "small"]:
-                yield {"family": family, "case": case}
+    def cases(self, suites: Sequence[str], families: Sequence[str], filters: Sequence[str]) -> Iterator[Message]:
+        """For each suite, yield the selected cases that this machine runs, and why any file does not load."""
+        outlines = [self._outline(Path(suite)) for suite in suites]
+        offered: dict[str, list[str]] = {}
+        for cases, faults in outlines:
+            for family in [*cases, *faults]:
+                offered[family] = [*offered.get(family, []), *cases.get(family, [])]
+        try:
+            chosen = Selection(families, filters).apply(offered)
+        except UserError:
+            if not any(faults for _, faults in outlines):
+                raise
+            # What was asked for may be in a file that does not load, and that is the fault to show.
+            chosen = {}
+        for cases, faults in outlines:
+            selected = [(family, case) for family in cases for case in cases[family] if case in chosen.get(family, [])]
+            yield {"cases": selected, "faults": faults}
+
+    def _outline(self, suite: Path) -> tuple[dict[str, list[str]], dict[str, str]]:
+        cases, faults = {}, {}
+        for name in module_names(suite):
+            try:
+                if outline := self._worker.family(suite, name):
+                    cases[name] = outline.cases if self._hardware.device == "cuda" else outline.small
+            except WorkerLost as error:
+                faults[name] = str(error)
         # Whatever importing one suite did must not reach the other's cases.
         self._worker.stop()
+        return cases, faults
 
     def round(
         self, cases: Sequence[Message], packages: Mapping[str, str], apart: bool, baselines: bool
@@ -95,23 +129,34 @@ def _summary(outcome: Outcome) -> Message:
     return summary
 
 
-def _say(message: Message) -> None:
-    print(json.dumps(message), flush=True)
+def _say(event: str, **details: object) -> None:
+    print(json.dumps({"event": event, **details}), flush=True)
+
+
+def _listen(requests: SimpleQueue[str | None]) -> None:
+    """Queue the requests. The parent holds stdin open for as long as it lives, and measuring must not outlive it."""
+    with os.fdopen(os.dup(0)) as lines:
+        for line in lines:
+            requests.put(line)
+    requests.put(None)
+    time.sleep(_GRACE_SECONDS)
+    os._exit(1)
 
 
 def main() -> None:
+    requests: SimpleQueue[str | None] = SimpleQueue()
+    threading.Thread(target=_listen, args=(requests,), daemon=True).start()
     with Worker(timeout=float(sys.argv[1])) as worker:
-        session = None
-        for line in sys.stdin:
-            request = json.loads(line)
+        tasks = None
+        for request in map(json.loads, iter(requests.get, None)):
             try:
-                session = session or _Session(worker)
-                for item in getattr(session, request.pop("task"))(**request):
-                    _say({"item": item})
-            except WorkerLost as error:
-                _say({"error": str(error)})
+                tasks = tasks or _Tasks(worker)
+                for item in getattr(tasks, request.pop("task"))(**request):
+                    _say("item", item=item)
+            except (UserError, WorkerLost) as error:
+                _say("error", text=str(error))
             else:
-                _say({"done": True})
+                _say("done")
 
 
 if __name__ == "__main__":

@@ -87,6 +87,10 @@ def _series(case: CaseReport, measure: str) -> str:
 
 def _estimates(report: Report, settings: Settings, measure: Measure) -> dict[int, Estimate]:
     runner = settings.runner_of(report.runner)
+    floored = {
+        least: settings.model_copy(update={"threshold": max(settings.threshold, least)})
+        for least in (0, _LEAST_ON_SAME_CODE, _LEAST_ON_WALL_CLOCK)
+    }
     by_clock: dict[bool, dict[int, Sample]] = {False: {}, True: {}}
     for index, case in enumerate(report.cases):
         pairs: tuple[Pair, ...] = getattr(case, measure)
@@ -94,8 +98,7 @@ def _estimates(report: Report, settings: Settings, measure: Measure) -> dict[int
             continue
         wall, changed = case.clock == "wall", code_changed(case.base, case.head)
         least = _LEAST_ON_WALL_CLOCK if wall else _LEAST_ON_SAME_CODE if changed is False else 0
-        floored = settings.model_copy(update={"threshold": max(settings.threshold, least)})
-        threshold = math.log1p(floored.threshold_for(_series(case, measure), runner, measure))
+        threshold = math.log1p(floored[least].threshold_for(_series(case, measure), runner, measure))
         ratios = [math.log(pair.head / pair.base) for pair in pairs]
         # Host times are too noisy to clear one by one, so only those that look changed are followed up.
         if measure == "time" or abs(ratios[0]) >= threshold:

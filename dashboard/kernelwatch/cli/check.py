@@ -1,0 +1,71 @@
+"""`kernelwatch check`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..alerts.markdown import as_markdown
+from ..alerts.wording import as_text
+from ..analysis.verdict import dump_report
+from ..errors import UserError
+from ..project import Project, find_project
+from ..runs.check import run_check
+from ._pairing import Cases, Families, Runner, Timeout, options_of, progress
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    MARKDOWN = "markdown"
+    JSON = "json"
+
+
+def check(
+    base: Annotated[str, typer.Argument(help="The branch to merge into. Its merge base with the head is measured.")],
+    head: Annotated[str | None, typer.Argument(help="The commit to judge.", show_default="the working tree")] = None,
+    family: Families = None,
+    case: Cases = None,
+    output: Annotated[
+        Path | None,
+        typer.Option(help="The JSON report. Markdown goes beside it.", show_default=".asv/checks/HEAD-RUNNER.json"),
+    ] = None,
+    form: Annotated[Format, typer.Option("--format", help="What to print.")] = Format.TEXT,
+    runner: Runner = None,
+    baselines: Annotated[bool, typer.Option(help="Time the baselines of each family's largest change.")] = True,
+    timeout: Timeout = None,
+) -> None:
+    """Measure a change against its merge base. Exit 0 if clean, 1 if regressed or broken, 2 if it could not tell."""
+    project = find_project()
+    folder = _prepare(project, output)
+    verdict = run_check(project, base, head, options_of(family, case, runner, timeout, baselines), progress)
+    (report,) = verdict.reports
+    forms = {
+        Format.TEXT: as_text(verdict) + "\n",
+        Format.MARKDOWN: as_markdown(verdict),
+        Format.JSON: dump_report(report, verdict.as_json()),
+    }
+    typer.echo(forms[form], nl=False)
+    stem = f"{'working-tree' if report.uncommitted else report.head[:8]}-{report.runner.replace('/', '-')}"
+    path = output or folder / f"{stem}.json"
+    try:
+        path.write_text(forms[Format.JSON], encoding="utf-8")
+        path.with_suffix(".md").write_text(forms[Format.MARKDOWN], encoding="utf-8")
+    except OSError as error:
+        raise UserError(f"cannot write {error.filename}: {error.strerror}") from None
+    typer.echo(f"Wrote {path} and {path.with_suffix('.md').name}", err=True)
+    raise typer.Exit(verdict.exit_code)
+
+
+def _prepare(project: Project, output: Path | None) -> Path:
+    """Make the report's folder now, so that a mistake shows before the measuring and not after it."""
+    if output and (output.suffix != ".json" or output.is_dir()):
+        raise UserError(f"--output {output} must be a file whose name ends in .json")
+    folder = output.parent if output else project.root / ".asv" / "checks"
+    if folder.resolve().is_relative_to(project.results):
+        raise UserError(f"a report does not belong in the history: give --output a file outside {project.results}")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UserError(f"cannot make {folder} for the report: {error.strerror}") from None
+    return folder

@@ -1,0 +1,78 @@
+"""Measure a head against its merge base. The base's suite and settings judge every case that the base has."""
+
+import tempfile
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ..analysis.verdict import Accepted, Report, SuiteFault, Verdict, judge, judging_files
+from ..git import Repository
+from ..project import Project
+from ..results.accepted import added_entries
+from .pairing import Selection, start_pairing
+from .rounds import Packages, Progress, Rounds, blank_report
+from .trees import Tree, repository_of
+
+
+@dataclass(frozen=True)
+class CheckOptions:
+    selection: Selection = field(default_factory=Selection)
+    runner: str | None = None
+    baselines: bool = True
+    timeout: float = 300
+
+
+def run_check(project: Project, against: str, of: str | None, options: CheckOptions, progress: Progress) -> Verdict:
+    """Check the commit `of`, or the working tree if that is None. The verdict holds the one report."""
+    started = time.monotonic()
+    repository = repository_of(project)
+    head_commit = repository.resolve(of or "HEAD")
+    base_commit = repository.merge_base(against, of or "HEAD")
+    with tempfile.TemporaryDirectory(prefix="kernelwatch-") as scratch:
+        base, head = Tree(project, base_commit, Path(scratch)), Tree(project, of and head_commit, Path(scratch))
+        settings, moved_to = base.settings(), head.settings().package
+        packages = Packages(base.package(settings.package, moved_to), head.package(settings.package, moved_to))
+        suites = base.suite(), head.suite()
+        context = {
+            "uncommitted": of is None and bool(_changed_files(repository, head_commit, None)),
+            "selection": options.selection.as_flags(),
+            "edited": judging_files(base.project, _changed_files(repository, base_commit, head.commit)),
+            "accepted": _newly_accepted(repository, base, head, head_commit),
+        }
+        with start_pairing(options.timeout) as pairing:
+            old, new = pairing.listings(suites, options.selection)
+            known = {(job.family, job.case) for job in old.jobs}
+            jobs = [*old.jobs, *(job for job in new.jobs if (job.family, job.case) not in known)]
+            context["suite_faults"] = [
+                *(SuiteFault(suite="base", family=family, reason=reason) for family, reason in old.faults.items()),
+                *(SuiteFault(suite="head", family=family, reason=reason) for family, reason in new.faults.items()),
+            ]
+            blank = blank_report(pairing, options.runner, base_commit, head_commit, **context)
+            rounds = Rounds(pairing, blank, jobs, packages, progress, head_suite=suites[1])
+            report = rounds.settle(settings)
+            if options.baselines and (largest := _largest_changes(report, judge([report], settings))):
+                rounds.add_baselines(largest)
+    return judge([rounds.report.model_copy(update={"seconds": round(time.monotonic() - started, 1)})], settings)
+
+
+def _changed_files(repository: Repository, base: str, head: str | None) -> list[str]:
+    names = repository.run("diff", "--name-only", "--no-renames", "-z", base, *([head] if head else []), "--")
+    if head is None:
+        names += repository.run("ls-files", "--others", "--exclude-standard", "-z")
+    return [name for name in names.split("\0") if name]
+
+
+def _newly_accepted(repository: Repository, base: Tree, head: Tree, head_commit: str) -> list[Accepted]:
+    """An entry that names a commit from before the branch covers that commit's change, and not this one."""
+    own = repository.run("rev-list", f"{base.commit}..{head_commit}").split()
+    return [
+        Accepted(**dict(entry))
+        for entry in added_entries(base.accepted(), head.accepted())
+        if entry.commit is None or any(commit.startswith(entry.commit) for commit in own)
+    ]
+
+
+def _largest_changes(report: Report, verdict: Verdict) -> list[int]:
+    """Pick one case a family: a baseline may take longer to compile than all the family's kernels take to time."""
+    moved = [row for row in verdict.rows if row.kind in ("regressed", "improved") and row.measure == "time"]
+    return sorted({row.case.family: report.cases.index(row.case) for row in reversed(moved)}.values())

@@ -1,0 +1,95 @@
+"""Private copies of a commit, or of the working tree, so that measuring never touches the user's checkout."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+from ..errors import UserError
+from ..git import Repository
+from ..project import Project, find_project
+from ..results.accepted import ACCEPTED_FILE, Entry, parse_accepted
+from ..settings import SETTINGS_FILE, Settings, parse_settings, read_text
+
+
+def repository_of(project: Project) -> Repository:
+    """Return the measured repository, at its top."""
+    top = project.repository.attempt("rev-parse", "--show-toplevel") if project.repository else None
+    if top is None:
+        raise UserError(f'there is no git checkout to take commits from: check "repo" in {project.config_file}')
+    return Repository(Path(top.removesuffix("\n")))
+
+
+@dataclass(frozen=True)
+class Tree:
+    """The project at `commit`, or as it lies on disk if that is None. Copies go under `scratch`."""
+
+    checkout: Project
+    commit: str | None
+    scratch: Path
+
+    @cached_property
+    def project(self) -> Project:
+        """The checkout's project, with this tree's asv.conf.json."""
+        name = (self.checkout.config_file or Path("asv.conf.json")).name
+        if not (text := self._text(name)):
+            return self.checkout
+        folder = Path(tempfile.mkdtemp(dir=self.scratch))
+        (folder / name).write_text(text, encoding="utf-8")
+        return replace(self.checkout, config=find_project(start=folder).config)
+
+    def settings(self) -> Settings:
+        return parse_settings(self._text(SETTINGS_FILE), self._source(SETTINGS_FILE))
+
+    def accepted(self) -> list[Entry]:
+        return parse_accepted(self._text(ACCEPTED_FILE), self._source(ACCEPTED_FILE))
+
+    def suite(self) -> Path:
+        return self.copy(self.checkout.root / self.project.config.benchmark_dir)
+
+    def package(self, *paths: str | None) -> Path:
+        """Copy the package from the first of these paths in git that this tree has. It may have none."""
+        if not any(paths):
+            raise UserError(f'{SETTINGS_FILE} must name the package under test, as in: package = "src/my_kernels"')
+        copies = [self.copy(self._repository.path / path) for path in dict.fromkeys(paths) if path]
+        return next((copy for copy in copies if copy.is_dir()), copies[0])
+
+    def copy(self, folder: Path) -> Path:
+        """Return a copy with the same name, which does not exist if this tree has no such folder."""
+        folder = Path(os.path.normpath(folder))
+        parent = Path(tempfile.mkdtemp(dir=self.scratch))
+        copy = parent / folder.name
+        if not self._in_git(folder):
+            if folder.is_dir():
+                shutil.copytree(folder, copy, ignore=shutil.ignore_patterns("__pycache__", ".#*"))
+            return copy
+        tree = f"{self.commit}:{folder.relative_to(self._repository.path).as_posix()}"
+        if self._repository.attempt("cat-file", "-t", tree) == "tree\n":
+            # `git archive` would leave out whatever the commit marks export-ignore.
+            environment = {**os.environ, "GIT_INDEX_FILE": str(parent / ".index")}
+            for command in (["read-tree", tree], ["checkout-index", "--all", f"--prefix={copy}/"]):
+                if subprocess.run(
+                    ["git", *command], cwd=self._repository.path, env=environment, check=False
+                ).returncode:
+                    raise UserError(f"git could not copy {tree} to {copy}")
+        return copy
+
+    @cached_property
+    def _repository(self) -> Repository:
+        return repository_of(self.checkout)
+
+    def _in_git(self, path: Path) -> bool:
+        """A suite that is kept outside the measured repository is the same for every commit."""
+        return self.commit is not None and path.is_relative_to(self._repository.path)
+
+    def _text(self, name: str) -> str | None:
+        path = self.checkout.root / name
+        if self.commit and self._in_git(path):
+            return self._repository.text_at(self.commit, path.relative_to(self._repository.path))
+        return read_text(path)
+
+    def _source(self, name: str) -> str:
+        return f"{name} at {self.commit[:8]}" if self.commit else name
