@@ -1,0 +1,179 @@
+"""Attention within each of several sequences that are packed end to end."""
+
+import math
+from typing import Any
+
+import torch
+from torch.autograd.function import once_differentiable
+
+from .._checks import FLOATS, check_tensor
+from .._device import HAS_TRITON, launching_on, runs_triton
+from .._tracing import traceable
+from . import torch_path
+from .operands import autocast, needs_gradient, with_dense_rows
+
+if HAS_TRITON:
+    from . import triton_attention, triton_attention_backward
+
+LARGEST_HEAD = 256
+
+
+def varlen_attention(
+    q: torch.Tensor,
+    k: torch.Tensor,
+    v: torch.Tensor,
+    cu_seqlens_q: torch.Tensor,
+    cu_seqlens_k: torch.Tensor,
+    max_seqlen_q: int,
+    max_seqlen_k: int,
+    *,
+    scale: float | None = None,
+) -> torch.Tensor:
+    """Attend from each query to every key of its own sequence, and return `[q_tokens, heads, D]`.
+
+    A query with no keys, or in no sequence, gives zeros.
+
+    Args:
+        q: `[q_tokens, heads, D]` in fp16, bf16 or fp32, with D up to 256. Slices of a packed QKV are read in place.
+        k: `[k_tokens, kv_heads, D]`, where `kv_heads` divides `heads`.
+        v: Shaped like `k`.
+        cu_seqlens_q: int32 `[sequences + 1]`, running totals of the query lengths. They are clamped to the tokens.
+        cu_seqlens_k: The same for the keys.
+        max_seqlen_q: The longest query length. It sizes the launch: a wrong value costs time, and nothing else.
+        max_seqlen_k: The same for the keys.
+        scale: Multiplies the scores. The default is `D ** -0.5`.
+    """
+    q, k, v = autocast(q), autocast(k), autocast(v)
+    check_tensor("q", q, ("q_tokens", "heads", "D"), FLOATS)
+    _, heads, dim = q.shape
+    dtypes, device = (q.dtype,), q.device
+    if not 1 <= dim <= LARGEST_HEAD:
+        raise ValueError(f"q must have a head size from 1 to {LARGEST_HEAD}, not {dim}")
+    check_tensor("k", k, ("k_tokens", "kv_heads", dim), dtypes, device)
+    if not 0 < k.shape[1] <= heads or heads % k.shape[1]:
+        raise ValueError(f"k must have a number of heads that divides q's {heads}, not {k.shape[1]}")
+    check_tensor("v", v, k.shape, dtypes, device)
+    check_tensor("cu_seqlens_q", cu_seqlens_q, ("sequences + 1",), (torch.int32,), device)
+    if cu_seqlens_q.shape[0] == 0:
+        raise ValueError("cu_seqlens_q must hold at least its leading 0")
+    check_tensor("cu_seqlens_k", cu_seqlens_k, cu_seqlens_q.shape, (torch.int32,), device)
+    check_length("max_seqlen_q", max_seqlen_q)
+    check_length("max_seqlen_k", max_seqlen_k)
+    scale = dim**-0.5 if scale is None else float(scale)
+    if not -math.inf < scale < math.inf:
+        raise ValueError(f"scale must be finite, not {scale}")
+
+    q, k, v = with_dense_rows(q), with_dense_rows(k), with_dense_rows(v)
+    cu_seqlens_q, cu_seqlens_k = cu_seqlens_q.contiguous(), cu_seqlens_k.contiguous()
+    if needs_gradient(q, k, v):
+        out: torch.Tensor = _Attention.apply(q, k, v, cu_seqlens_q, cu_seqlens_k, max_seqlen_q, max_seqlen_k, scale)
+    else:
+        out = q.new_empty(q.shape)
+        _varlen_attend(q, k, v, cu_seqlens_q, cu_seqlens_k, max_seqlen_q, max_seqlen_k, scale, out, None)
+    return out
+
+
+def check_length(name: str, length: int) -> None:
+    if not isinstance(length, int | torch.SymInt):
+        raise TypeError(f"{name} must be an int, not {type(length).__name__}")
+    if length < 0:
+        raise ValueError(f"{name} must not be negative, and is {length}")
+
+
+class _Attention(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any,
+        q: torch.Tensor,
+        k: torch.Tensor,
+        v: torch.Tensor,
+        cu_seqlens_q: torch.Tensor,
+        cu_seqlens_k: torch.Tensor,
+        max_seqlen_q: int,
+        max_seqlen_k: int,
+        scale: float,
+    ) -> torch.Tensor:
+        out = q.new_empty(q.shape)
+        log_totals = q.new_empty(q.shape[1], q.shape[0], dtype=torch.float32)
+        _varlen_attend(q, k, v, cu_seqlens_q, cu_seqlens_k, max_seqlen_q, max_seqlen_k, scale, out, log_totals)
+        ctx.save_for_backward(q, k, v, out, log_totals, cu_seqlens_q, cu_seqlens_k)
+        ctx.settings = max_seqlen_q, max_seqlen_k, scale
+        return out
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, d_out: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
+        q, k, v, out, log_totals, cu_seqlens_q, cu_seqlens_k = ctx.saved_tensors
+        max_seqlen_q, max_seqlen_k, scale = ctx.settings
+        gradients = [q.new_empty(q.shape), k.new_empty(k.shape), v.new_empty(v.shape)]
+        d_out = d_out.contiguous()
+        _varlen_attention_gradients(
+            q, k, v, out, log_totals, d_out, cu_seqlens_q, cu_seqlens_k, max_seqlen_q, max_seqlen_k, scale, gradients
+        )
+        return *gradients, None, None, None, None, None
+
+
+def _has_work(q: torch.Tensor, k: torch.Tensor, cu_seqlens_q: torch.Tensor) -> bool:
+    return q.shape[0] > 0 and k.shape[0] > 0 and cu_seqlens_q.shape[0] > 1
+
+
+@traceable("out", "log_totals")
+def _varlen_attend(
+    q: torch.Tensor,
+    k: torch.Tensor,
+    v: torch.Tensor,
+    cu_seqlens_q: torch.Tensor,
+    cu_seqlens_k: torch.Tensor,
+    max_seqlen_q: int,
+    max_seqlen_k: int,
+    scale: float,
+    out: torch.Tensor,
+    log_totals: torch.Tensor | None,
+) -> None:
+    if not _has_work(q, k, cu_seqlens_q):
+        out.zero_()
+    elif runs_triton(q):
+        with launching_on(q.device):
+            triton_attention.attend(
+                q, k, v, cu_seqlens_q, cu_seqlens_k, max_seqlen_q, max_seqlen_k, scale, out, log_totals
+            )
+    else:
+        torch_path.attend(q, k, v, cu_seqlens_q, cu_seqlens_k, scale, out)
+
+
+@traceable("gradients")
+def _varlen_attention_gradients(
+    q: torch.Tensor,
+    k: torch.Tensor,
+    v: torch.Tensor,
+    out: torch.Tensor,
+    log_totals: torch.Tensor,
+    d_out: torch.Tensor,
+    cu_seqlens_q: torch.Tensor,
+    cu_seqlens_k: torch.Tensor,
+    max_seqlen_q: int,
+    max_seqlen_k: int,
+    scale: float,
+    gradients: list[torch.Tensor],
+) -> None:
+    if not _has_work(q, k, cu_seqlens_q):
+        for gradient in gradients:
+            gradient.zero_()
+    elif runs_triton(q):
+        with launching_on(q.device):
+            triton_attention_backward.gradients(
+                q,
+                k,
+                v,
+                out,
+                log_totals,
+                d_out,
+                cu_seqlens_q,
+                cu_seqlens_k,
+                max_seqlen_q,
+                max_seqlen_k,
+                scale,
+                gradients,
+            )
+    else:
+        torch_path.attention_gradients(q, k, v, d_out, cu_seqlens_q, cu_seqlens_k, scale, gradients)

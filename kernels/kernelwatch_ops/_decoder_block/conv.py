@@ -1,0 +1,150 @@
+"""Submanifold convolution: a dense convolution, evaluated only at the voxels that exist."""
+
+from typing import Any
+
+import torch
+from torch.autograd.function import once_differentiable
+
+from .._checks import FLOATS, check_choice, check_tensor
+from .._device import HAS_TRITON, launching_on, runs_triton
+from .._tracing import traceable
+from . import torch_path
+from .neighbors import NeighborMap
+from .operands import autocast, needs_gradient, with_dense_rows
+
+if HAS_TRITON:
+    from . import triton_conv, triton_weight_gradient
+
+_ALGORITHMS = ("auto", "implicit", "masked")
+# A voxel's taps must fit in the word that it is sorted by.
+_MOST_MASKED_TAPS = 31
+# Below this, sorted tiles still list most taps, and skipping the rest does not repay the sort.
+_FEWEST_MASKED_VOXELS = 12288
+
+
+def submanifold_conv3d(
+    feats: torch.Tensor,
+    neighbors: NeighborMap,
+    weight: torch.Tensor,
+    bias: torch.Tensor | None = None,
+    *,
+    algorithm: str = "auto",
+) -> torch.Tensor:
+    """Cross-correlate over each voxel's neighbours, in fp32, and return `[voxels, out_channels]`.
+
+    Args:
+        feats: `[voxels, channels]` in fp16, bf16 or fp32, in the order of the map's coordinates.
+        neighbors: From `neighbor_map`.
+        weight: `[out_channels, Kx, Ky, Kz, channels]`, of the same type.
+        bias: `[out_channels]`, of the same type.
+        algorithm: "implicit" visits every tap. "masked" sorts the voxels, once for each map, and skips the taps that
+            a whole tile lacks; it takes up to 31 taps. "auto" chooses by the number of voxels.
+    """
+    check_neighbors(neighbors)
+    check_choice("algorithm", algorithm, _ALGORITHMS)
+    feats, weight, bias = autocast(feats), autocast(weight), autocast(bias)
+    table, voxels = neighbors._table, neighbors._voxels
+    check_tensor("feats", feats, (voxels, "channels"), FLOATS, table.device)
+    dtypes, device = (feats.dtype,), feats.device
+    check_tensor("weight", weight, ("out_channels", *neighbors.kernel_size, feats.shape[1]), dtypes, device)
+    if weight.numel() == 0:
+        raise ValueError(f"weight must have at least one channel in and out, and has shape {list(weight.shape)}")
+    if bias is not None:
+        check_tensor("bias", bias, (weight.shape[0],), dtypes, device)
+        bias = bias.contiguous()
+    taps = table.shape[0]
+    if algorithm == "masked" and taps > _MOST_MASKED_TAPS:
+        raise ValueError(f"algorithm 'masked' takes up to {_MOST_MASKED_TAPS} taps, not {taps}: use 'implicit'")
+    masked = algorithm == "masked" or (
+        algorithm == "auto" and taps <= _MOST_MASKED_TAPS and voxels >= _FEWEST_MASKED_VOXELS
+    )
+
+    tiles: list[torch.Tensor] = []
+    if masked and voxels and runs_triton(feats):
+        tiles += neighbors._sorted_tiles(triton_conv.masked_height(voxels))
+    feats, weight = with_dense_rows(feats), weight.contiguous()
+    if needs_gradient(feats, weight, bias):
+        out: torch.Tensor = _Convolution.apply(feats, weight, bias, table, *tiles)
+        return out
+    return _convolved(feats, weight, bias, table, tiles, transposed=False)
+
+
+def check_neighbors(neighbors: NeighborMap) -> None:
+    if not isinstance(neighbors, NeighborMap):
+        raise TypeError(f"neighbors must be the NeighborMap that neighbor_map returns, not {type(neighbors).__name__}")
+
+
+def _convolved(
+    feats: torch.Tensor,
+    weight: torch.Tensor,
+    bias: torch.Tensor | None,
+    table: torch.Tensor,
+    tiles: list[torch.Tensor],
+    *,
+    transposed: bool,
+) -> torch.Tensor:
+    out = feats.new_empty(feats.shape[0], weight.shape[-1 if transposed else 0])
+    _convolve(feats, weight, bias, table, tiles, transposed, out)
+    return out
+
+
+class _Convolution(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any,
+        feats: torch.Tensor,
+        weight: torch.Tensor,
+        bias: torch.Tensor | None,
+        table: torch.Tensor,
+        *tiles: torch.Tensor,
+    ) -> torch.Tensor:
+        ctx.save_for_backward(feats, weight)
+        # Not saved like the others: a map that was built in inference mode may serve for training too.
+        ctx.table, ctx.tiles = table, list(tiles)
+        return _convolved(feats, weight, bias, table, ctx.tiles, transposed=False)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, d_out: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
+        feats, weight = ctx.saved_tensors
+        d_out = with_dense_rows(d_out)
+        d_feats = d_weight = d_bias = None
+        if ctx.needs_input_grad[0]:
+            # The map is symmetric, so this is the same gather with the taps reversed, and needs no scatter.
+            d_feats = _convolved(d_out, weight, None, ctx.table, ctx.tiles, transposed=True)
+        if ctx.needs_input_grad[1]:
+            d_weight = weight.new_empty(weight.shape)
+            _conv_weight_gradient(feats, d_out, ctx.table, d_weight)
+        if ctx.needs_input_grad[2]:
+            d_bias = d_out.sum(0)
+        return d_feats, d_weight, d_bias, None, *(None for _ in ctx.tiles)
+
+
+@traceable("out")
+def _convolve(
+    feats: torch.Tensor,
+    weight: torch.Tensor,
+    bias: torch.Tensor | None,
+    table: torch.Tensor,
+    tiles: list[torch.Tensor],
+    transposed: bool,
+    out: torch.Tensor,
+) -> None:
+    if not runs_triton(feats):
+        torch_path.convolve(feats, weight, bias, table, transposed, out)
+    elif feats.shape[0]:
+        with launching_on(feats.device):
+            triton_conv.convolve(feats, weight, bias, table, tiles, transposed, out)
+
+
+@traceable("d_weight")
+def _conv_weight_gradient(
+    feats: torch.Tensor, d_out: torch.Tensor, table: torch.Tensor, d_weight: torch.Tensor
+) -> None:
+    if not feats.shape[0]:
+        d_weight.zero_()
+    elif runs_triton(feats):
+        with launching_on(feats.device):
+            triton_weight_gradient.weight_gradient(feats, d_out, table, d_weight)
+    else:
+        torch_path.weight_gradient(feats, d_out, table, d_weight)

@@ -1,0 +1,129 @@
+"""The convolution's weight gradient in Triton: a gathered GEMM for each tap, split over the voxels."""
+
+from functools import cache
+from typing import NamedTuple
+
+import torch
+import triton
+import triton.language as tl
+
+from .._device import Card, card_of
+from .triton_common import await_earlier_kernels, cdiv, dot_precision, launch_options, next_power_of_2
+
+_SUM_BLOCK = 512
+
+
+@triton.jit(do_not_specialize=["steps"])
+def _weight_gradient_kernel(
+    feats: tl.tensor,
+    d_out: tl.tensor,
+    table: tl.tensor,
+    partials: tl.tensor,
+    steps: tl.tensor,
+    feats_stride: tl.tensor,
+    d_out_stride: tl.tensor,
+    table_stride: tl.tensor,
+    TAPS: tl.constexpr,
+    IN: tl.constexpr,
+    OUT: tl.constexpr,
+    BLOCK_ROWS: tl.constexpr,
+    BLOCK_OUT: tl.constexpr,
+    BLOCK_IN: tl.constexpr,
+    PRECISION: tl.constexpr,
+    OVERLAP: tl.constexpr,
+) -> None:
+    IN_BLOCKS: tl.constexpr = (IN + BLOCK_IN - 1) // BLOCK_IN
+    i_tap = (tl.program_id(0) % TAPS).to(tl.int64)
+    i_block = tl.program_id(0) // TAPS
+    i_split = tl.program_id(1)
+    o_in = i_block % IN_BLOCKS * BLOCK_IN + tl.arange(0, BLOCK_IN)
+    o_out = i_block // IN_BLOCKS * BLOCK_OUT + tl.arange(0, BLOCK_OUT)
+    m_in = (o_in < IN) | (IN % BLOCK_IN == 0)
+    m_out = (o_out < OUT) | (OUT % BLOCK_OUT == 0)
+    await_earlier_kernels(OVERLAP)
+    total = tl.zeros((BLOCK_OUT, BLOCK_IN), tl.float32)
+    for step in range(i_split, steps, tl.num_programs(1)):
+        o_row = step * BLOCK_ROWS + tl.arange(0, BLOCK_ROWS)
+        neighbor = tl.load(table + i_tap * table_stride + o_row)[:, None]
+        m_pair = neighbor >= 0
+        gathered = tl.load(
+            feats + neighbor.to(tl.int64) * feats_stride + o_in[None, :], mask=m_pair & m_in[None, :], other=0.0
+        )
+        d_result = tl.load(
+            d_out + o_row.to(tl.int64)[:, None] * d_out_stride + o_out[None, :], mask=m_pair & m_out[None, :], other=0.0
+        )
+        total = tl.dot(d_result.T, gathered, total, input_precision=PRECISION)
+    o_partial = ((i_split * OUT + o_out[:, None]).to(tl.int64) * TAPS + i_tap) * IN + o_in[None, :]
+    tl.store(partials + o_partial, total, mask=m_out[:, None] & m_in[None, :])
+
+
+@triton.jit(do_not_specialize=["splits"])
+def _sum_splits_kernel(
+    partials: tl.tensor,
+    d_weight: tl.tensor,
+    splits: tl.tensor,
+    elements: tl.tensor,
+    BLOCK: tl.constexpr,
+    OVERLAP: tl.constexpr,
+) -> None:
+    o_element = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
+    m_element = o_element < elements
+    await_earlier_kernels(OVERLAP)
+    total = tl.zeros((BLOCK,), tl.float32)
+    for i_first in range(0, splits, 8):
+        for i_next in tl.static_range(8):
+            i_split = tl.cast(i_first + i_next, tl.int64)
+            total += tl.load(partials + i_split * elements + o_element, mask=m_element & (i_split < splits), other=0.0)
+    tl.store(d_weight + o_element, total, mask=m_element)
+
+
+class _Tiling(NamedTuple):
+    rows: int
+    out: int
+    inner: int
+    warps: int
+    stages: int
+    programs: int
+    """How many programs fill the card."""
+
+
+@cache
+def _tiling(card: Card, channels_in: int, channels_out: int, itemsize: int) -> _Tiling:
+    out, inner = (min(max(16, next_power_of_2(channels)), 256 // itemsize) for channels in (channels_out, channels_in))
+    if card.shared_memory < 160 * 1024 or itemsize == 4:
+        return _Tiling(64 if itemsize == 2 else 32, out, inner, 4, 2, 2 * card.multiprocessors)
+    return _Tiling(64, out, inner, 4, 5, 2 * card.multiprocessors)
+
+
+def weight_gradient(feats: torch.Tensor, d_out: torch.Tensor, table: torch.Tensor, d_weight: torch.Tensor) -> None:
+    voxels, channels_in = feats.shape
+    channels_out, taps = d_out.shape[1], table.shape[0]
+    tiling = _tiling(card_of(feats.device), channels_in, channels_out, feats.itemsize)
+    steps = cdiv(voxels, tiling.rows)
+    blocks = taps * cdiv(channels_in, tiling.inner) * cdiv(channels_out, tiling.out)
+    splits = max(1, min(tiling.programs // blocks, steps // 4))
+    elements = d_weight.numel()
+    partials = d_weight if splits == 1 else d_weight.new_empty(splits, elements, dtype=torch.float32)
+    options = launch_options(feats.device)
+    _weight_gradient_kernel[(blocks, splits)](
+        feats,
+        d_out,
+        table,
+        partials,
+        steps,
+        feats_stride=feats.stride(0),
+        d_out_stride=d_out.stride(0),
+        table_stride=table.stride(0),
+        TAPS=taps,
+        IN=channels_in,
+        OUT=channels_out,
+        BLOCK_ROWS=tiling.rows,
+        BLOCK_OUT=tiling.out,
+        BLOCK_IN=tiling.inner,
+        PRECISION=dot_precision(feats),
+        num_warps=tiling.warps,
+        num_stages=tiling.stages,
+        **options,
+    )
+    if splits > 1:
+        _sum_splits_kernel[(cdiv(elements, _SUM_BLOCK),)](partials, d_weight, splits, elements, _SUM_BLOCK, **options)
