@@ -29,6 +29,7 @@ class AsvConfig(BaseModel, frozen=True):
     results_dir: str = "results"
     benchmark_dir: str = "benchmarks"
     show_commit_url: str | None = None
+    default_benchmark_timeout: float = 300
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,7 @@ def find_project(
     if results is not None and not results.is_dir():
         raise UserError(f"--results {results} is not a folder: give the one that holds benchmarks.json")
 
-    config = _read_config(config_file) if config_file else AsvConfig()
+    config = parse_config(read_text(config_file), str(config_file)) if config_file else AsvConfig()
     with_settings = (folder for folder in folders if (folder / SETTINGS_FILE).exists())
     root = config_file.parent if config_file else next(with_settings, folders[0])
     own_results = (root / config.results_dir).resolve()
@@ -100,13 +101,14 @@ def find_project(
     )
 
 
-def _read_config(path: Path) -> AsvConfig:
+def parse_config(text: str | None, source: str) -> AsvConfig:
+    """Read the text of an asv.conf.json, from disk or from git. It may hold comments."""
     try:
-        return AsvConfig.model_validate(json5.loads(read_text(path) or ""))
+        return AsvConfig.model_validate(json5.loads(text or ""))
     except ValidationError as error:
-        raise UserError(f"{path}: {first_fault(error)}") from None
+        raise UserError(f"{source}: {first_fault(error)}") from None
     except (ValueError, RecursionError) as error:
-        raise UserError(f"{path} is not valid JSON: {str(error).replace('<string>:', 'line ')}") from None
+        raise UserError(f"{source} is not valid JSON: {str(error).replace('<string>:', 'line ')}") from None
 
 
 def _repository(asked: Path | None, root: Path, config: AsvConfig) -> Repository | None:
