@@ -1,0 +1,35 @@
+"""`kernelwatch serve`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..errors import UserError
+from ..project import find_project
+from ._reading import Branch, Repo, Results, _progress
+
+
+def serve(
+    port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="0 takes any free port.")] = 8050,
+    host: Annotated[str, typer.Option(metavar="ADDRESS", help="0.0.0.0 lets other machines in.")] = "127.0.0.1",
+    prefix: Annotated[str, typer.Option(metavar="PATH", help="Serve under this path, such as /perf.")] = "",
+    reports: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Reports from `check` to offer. Default: .asv/checks.")
+    ] = None,
+    results: Results = None,
+    repo: Repo = None,
+    branch: Branch = None,
+) -> None:
+    """Serve the dashboard. It only reads, and picks up new results as they arrive."""
+    # Runners have no Dash, and `--help` loads every command.
+    from ..web import server
+    from ..web.watcher import Watcher
+
+    project, prefix = find_project(results, repo, branch), server.checked_prefix(prefix)
+    if reports is not None and not reports.is_dir():
+        raise UserError(f"--reports {reports} is not a folder: give the one that holds the reports")
+    with server.listen(host, port) as listener:
+        watcher = Watcher(project, _progress)
+        print(f"Serving {project.name} at {server.address_of(listener, prefix)}", flush=True)
+        server.run(listener, watcher, prefix, reports or project.root / ".asv" / "checks")

@@ -1,0 +1,82 @@
+"""The Dash application: one callback, from an address to its page."""
+
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import flask
+import plotly
+from dash import Dash, Input, Output, html
+
+from .frame import PAGES, frame, page_for
+from .routes import routes
+from .urls import Urls
+from .visit import Visit
+from .watcher import Watcher
+from .widgets import Widget
+
+_YEAR = 365 * 24 * 3600
+_INDEX = """<!DOCTYPE html>
+<html lang="en">
+<head>
+{%metas%}
+<title>{%title%}</title>
+<link rel="icon" href="PREFIX/assets/icon.svg">
+<link rel="preload" href="PREFIX/assets/inter.woff2" as="font" crossorigin>
+<link rel="alternate" type="application/atom+xml" title="Regressions" href="PREFIX/feed.atom">
+{%css%}
+</head>
+<body>
+<noscript>The dashboard needs JavaScript. <a href="PREFIX/api/overview">Its data is also served as JSON.</a></noscript>
+{%app_entry%}
+<footer>{%config%}{%scripts%}{%renderer%}</footer>
+</body>
+</html>"""
+
+
+def create_app(watcher: Watcher, urls: Urls, reports: Path) -> flask.Flask:
+    """Routes hang from the root: the server takes the prefix off a request's path, unless a proxy already has."""
+    plotly_path = f"assets/plotly-{plotly.__version__}.js"
+    app = Dash(
+        __name__,
+        title="kernelwatch",
+        update_title=None,
+        index_string=_INDEX.replace("PREFIX", urls.prefix),
+        requests_pathname_prefix=urls.to(),
+        routes_pathname_prefix="/",
+        meta_tags=[{"name": "plotly", "content": urls.to(plotly_path)}],
+        add_log_handler=False,
+    )
+    app.layout = html.Div([html.Div(id="page"), Widget("Router", id="router", health=urls.to("health"), request=None)])
+
+    @app.callback(Output("page", "children"), Input("router", "request"), prevent_initial_call=True)
+    def show(request: dict[str, Any]) -> list[Any]:
+        revision = watcher.revision
+        visit = Visit(watcher.board, urls, urls.read(request["address"]), reports, request.get("uploads", {}))
+        page = page_for(visit)
+        title = f"{page.title} · {visit.board.history.project.name}"
+        arrival = Widget("Arrival", title=title, revision=revision, request=request.get("at"))
+        return [frame(visit, page, watcher.fault), arrival]
+
+    server: flask.Flask = app.server
+    server.register_blueprint(routes(watcher, urls, reports))
+    scripts = " ".join(app.csp_hashes())
+
+    @server.get(f"/{plotly_path}")
+    def plotly_script() -> flask.Response:
+        return flask.send_file(str(files("plotly") / "package_data" / "plotly.min.js"), max_age=_YEAR)
+
+    @server.after_request
+    def finish(response: flask.Response) -> flask.Response:
+        # The browser itself then refuses anything from elsewhere.
+        response.headers["Content-Security-Policy"] = (
+            f"default-src 'self'; script-src 'self' {scripts}; style-src 'self' 'unsafe-inline'; "
+            "img-src 'self' data: blob:; base-uri 'none'"
+        )
+        response.headers["X-Content-Type-Options"] = "nosniff"
+        # Dash answers every path with its shell.
+        if flask.request.endpoint == "/<path:path>" and flask.request.path.split("/")[1] not in PAGES:
+            response.status_code = 404
+        return response
+
+    return server

@@ -1,0 +1,87 @@
+// A plotly figure that takes its colours from the stylesheet, and is drawn only once it is in view.
+{
+  const { createElement: h, useEffect, useRef } = React;
+  const { go, withParams } = kernelwatch;
+  const CONFIG = {
+    showSendToCloud: false,
+    displaylogo: false,
+    modeBarButtons: [["toImage"]],
+    doubleClick: false,
+    showTips: false,
+    responsive: true,
+  };
+  let loading;
+
+  function loadPlotly() {
+    loading ??= new Promise((onload, onerror) => {
+      const src = document.querySelector("meta[name=plotly]").content;
+      document.head.append(Object.assign(document.createElement("script"), { src, onload, onerror }));
+    });
+    return loading;
+  }
+
+  // Plotly cannot read CSS variables, so the browser resolves each on a probe.
+  function themed(figure, element) {
+    const colours = {};
+    const resolve = (variable) => {
+      element.style.outlineColor = variable;
+      return getComputedStyle(element).outlineColor;
+    };
+    const paint = (_, value) =>
+      typeof value === "string" && /^var\(--[\w-]+\)$/.test(value) ? (colours[value] ??= resolve(value)) : value;
+    return JSON.parse(JSON.stringify(figure), paint);
+  }
+
+  function follow({ points: [point] }) {
+    const link = point.data.meta?.link;
+    if (link && point.customdata) go(link.replace("{}", point.customdata));
+  }
+
+  // A zoom asks the server for that stretch of commits, which then comes less thinned.
+  function zoom(element, change) {
+    const [low, high] = [change["xaxis.range[0]"], change["xaxis.range[1]"]];
+    if (low === undefined) return;
+    const inside = element.data
+      .flatMap((trace) => (trace.customdata ?? []).map((commit, at) => [trace.x[at], commit]))
+      .filter(([x, commit]) => commit && x >= low && x <= high)
+      .sort(([a], [b]) => (a > b) - (a < b));
+    go(withParams(inside.length ? { from: inside[0][1], to: inside.at(-1)[1] } : {}));
+  }
+
+  function Plot({ figure, label }) {
+    const ref = useRef();
+    useEffect(() => {
+      const element = ref.current;
+      let current = true;
+      const draw = async () => {
+        await loadPlotly();
+        if (!current) return;
+        const first = !element.data;
+        await Plotly.react(element, { ...themed(figure, element), config: CONFIG });
+        if (first) element.on("plotly_click", follow).on("plotly_relayout", (change) => zoom(element, change));
+        element.dataset.drawn = "true";
+      };
+      const watcher = new IntersectionObserver(([entry]) => {
+        if (!entry.isIntersecting) return;
+        watcher.disconnect();
+        draw();
+      });
+      watcher.observe(element);
+      addEventListener("themechange", draw);
+      return () => {
+        current = false;
+        delete element.dataset.drawn;
+        watcher.disconnect();
+        removeEventListener("themechange", draw);
+      };
+    }, [figure]);
+    useEffect(() => {
+      const element = ref.current;
+      return () => window.Plotly?.purge(element);
+    }, []);
+    const style = { height: figure.layout.height };
+    return h("div", { className: "plot", role: "figure", "aria-label": label }, h("div", { ref, style }));
+  }
+
+  Object.assign(kernelwatch, { Plot });
+}

@@ -1,0 +1,54 @@
+"""A badge for a README: the project's state, or one family's speedup."""
+
+from html import escape
+
+from ..text import counted, one_line, quantity
+from .event_filter import STATES, narrowed_events
+from .standings import standings
+from .visit import Visit
+
+_GOOD, _BAD, _PLAIN = "#067058", "#b93510", "#5b6472"
+_LETTER_WIDTH = 6.4
+_PADDING = 7
+
+
+def badge(visit: Visit) -> str:
+    label, message, colour = _words(visit)
+    label, message = one_line(label), one_line(message)
+    left, right = (round(len(text) * _LETTER_WIDTH) + 2 * _PADDING for text in (label, message))
+
+    def half(start: int, width: int, fill: str, text: str) -> str:
+        return (
+            f'<rect x="{start}" width="{width}" height="20" fill="{fill}"/>'
+            f'<text x="{start + _PADDING}" y="14" textLength="{width - 2 * _PADDING}">{escape(text)}</text>'
+        )
+
+    return (
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{left + right}" height="20" role="img">'
+        f"<title>{escape(label)}: {escape(message)}</title>"
+        f'<clipPath id="round"><rect width="{left + right}" height="20" rx="3"/></clipPath>'
+        '<g clip-path="url(#round)" fill="#fff" font-family="Verdana,DejaVu Sans,sans-serif" font-size="11">'
+        f"{half(0, left, '#30363d', label)}{half(left, right, colour, message)}</g></svg>"
+    )
+
+
+def _words(visit: Visit) -> tuple[str, str, str]:
+    board, track = visit.board, visit.track()
+    family = visit.address.choice("family", board.groups)
+    regressions = sum(map(STATES["open"], narrowed_events(visit)))
+    label = board.groups[family].title if family else "performance"
+    runners = [each for each in board.health.values() if track in (None, each.track)]
+    if any(family in ("", series.group) for each in runners for series in each.failing):
+        return label, "failing", _BAD
+    if family:
+        standing = next((each for each in standings(board)[family] if track in (None, each.track)), None)
+        if standing is None:
+            return label, "nothing measured", _PLAIN
+        over = f" over {standing.line.matrix.against}" if standing.line.matrix.against else ""
+        value = quantity(standing.value, standing.line.trend.unit)
+        return f"{label} on {standing.track.name}", value + over, _BAD if regressions else _GOOD
+    if regressions:
+        return label, counted(regressions, "open regression"), _BAD
+    if not runners or not all(each.measured for each in runners):
+        return label, "nothing measured", _PLAIN
+    return label, "no regressions", _GOOD

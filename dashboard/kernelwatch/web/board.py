@@ -1,0 +1,102 @@
+"""One history with its analysis: all that pages, the API, the feed and the badge are drawn from."""
+
+import time
+from collections import defaultdict
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from ..analysis.changes import Change
+from ..analysis.events import Event, group_events
+from ..analysis.finder import trunk_columns
+from ..analysis.health import Health, health
+from ..results import Commit, History, Series, Track
+from ..results.tracks import Ints
+from ..text import counted
+
+STALE_COMMITS = 5
+STALE_DAYS = 14
+_COLOURS = 8
+_DAY_MS = 86_400_000
+
+
+@dataclass(frozen=True, eq=False)
+class Group:
+    """A kernel family, or a module of another project's benchmarks."""
+
+    name: str
+    title: str
+    is_family: bool
+    series: dict[Track, list[Series]]  # Controls too.
+
+
+@dataclass(frozen=True, eq=False)
+class Board:
+    history: History
+    changes: list[Change]
+    revision: str = field(default_factory=lambda: f"{time.time_ns():x}")
+
+    @cached_property
+    def events(self) -> list[Event]:
+        return group_events(self.changes)
+
+    @cached_property
+    def open_regressions(self) -> list[Event]:
+        return [each for each in self.events if is_open_regression(each.worst)]
+
+    @cached_property
+    def changes_of(self) -> dict[Series, list[Change]]:
+        found = defaultdict(list)
+        for change in self.changes:
+            found[change.series].append(change)
+        return dict(found)
+
+    @cached_property
+    def health(self) -> dict[Track, Health]:
+        return {track: health(self.history, track) for track in self.history.tracks}
+
+    @cached_property
+    def trunks(self) -> dict[Track, Ints]:
+        return {track: trunk_columns(self.history, track) for track in self.history.tracks}
+
+    @cached_property
+    def tracks(self) -> dict[str, Track]:
+        """By name, in the order shown: those in use first, and the longest history first among them."""
+        ordered = sorted(self.history.tracks, key=lambda track: (bool(self.staleness(track)), -len(track.positions)))
+        return {track.name: track for track in ordered}
+
+    @cached_property
+    def groups(self) -> dict[str, Group]:
+        members: dict[str, dict[Track, list[Series]]] = defaultdict(lambda: defaultdict(list))
+        for track in self.tracks.values():
+            for series in track.series:
+                members[series.group][track].append(series)
+        families = self.history.families
+        return {
+            name: Group(name, families[name].title if name in families else name, name in families, dict(members[name]))
+            for name in sorted(members, key=lambda name: (name not in families, name))
+        }
+
+    @cached_property
+    def _runners_by_age(self) -> list[str]:
+        # By first run, so that a new runner never takes another's colour.
+        first = sorted(self.history.tracks, key=lambda track: min(each[0].started for each in track.files))
+        return list(dict.fromkeys(track.runner for track in first))
+
+    def colour(self, track: Track) -> str:
+        return f"var(--runner-{self._runners_by_age.index(track.runner) % _COLOURS})"
+
+    @cached_property
+    def newest(self) -> Commit:
+        return max((each.commit for each in self.health.values()), key=lambda commit: commit.position)
+
+    def staleness(self, track: Track) -> str | None:
+        """How far a runner has fallen behind, in words, or None if it keeps up."""
+        state = self.health[track]
+        if state.behind is not None:
+            return f"{counted(state.behind, 'commit')} behind" if state.behind >= STALE_COMMITS else None
+        days = (self.newest.date - state.commit.date) // _DAY_MS
+        return f"{counted(days, 'day')} behind" if days >= STALE_DAYS else None
+
+
+def is_open_regression(change: Change) -> bool:
+    return change.kind == "regression" and change.state == "open" and not change.series.is_control

@@ -1,0 +1,60 @@
+"""Regressions as an Atom feed."""
+
+import uuid
+from datetime import UTC, datetime
+from xml.etree import ElementTree
+
+from ..analysis.events import Event
+from ..text import counted, one_line
+from .event_filter import narrowed_events
+from .visit import Visit
+
+_MOST_ENTRIES = 50
+_MOST_SERIES = 10
+
+
+def feed(visit: Visit) -> bytes:
+    """The newest confirmed regressions. Links are relative to the feed, whose outside address only a proxy knows."""
+    project = visit.board.history.project.name
+    ours = (each for each in narrowed_events(visit) if each.kind == "regression" and not each.is_control)
+    events = sorted((each for each in ours if each.confirmed), key=lambda event: -event.commit.position)[:_MOST_ENTRIES]
+    root = ElementTree.Element("feed", xmlns="http://www.w3.org/2005/Atom")
+    _add(root, "id", _identity(project, visit.here()))
+    _add(root, "title", f"Regressions in {project}")
+    _add(root, "updated", _moment(max(map(_updated, events), default=0)))
+    _add(ElementTree.SubElement(root, "author"), "name", "kernelwatch")
+    ElementTree.SubElement(root, "link", rel="self", href=visit.here())
+    ElementTree.SubElement(root, "link", href=visit.urls.to("regressions"))
+    for event in events:
+        entry, commit = ElementTree.SubElement(root, "entry"), event.commit
+        groups = ", ".join(visit.board.groups[name].title for name in event.groups[:3])
+        _add(entry, "id", _identity(project, event.id))
+        _add(entry, "title", f"{groups}: {event.worst.size} at {commit.short} {commit.subject}".rstrip())
+        _add(entry, "updated", _moment(_updated(event)))
+        _add(entry, "summary", _summary(event))
+        ElementTree.SubElement(entry, "category", term=event.state)
+        ElementTree.SubElement(entry, "link", href=visit.urls.to("regressions", event.id))
+    return bytes(ElementTree.tostring(root, encoding="utf-8", xml_declaration=True))
+
+
+def _add(parent: ElementTree.Element, tag: str, text: str) -> None:
+    # XML has no way to hold control characters.
+    ElementTree.SubElement(parent, tag).text = one_line(text)
+
+
+def _identity(project: str, name: str) -> str:
+    return uuid.uuid5(uuid.NAMESPACE_URL, f"kernelwatch:{project}:{name}").urn
+
+
+def _updated(event: Event) -> int:
+    return (event.worst.recovered_commit or event.commit).date
+
+
+def _moment(epoch_ms: int) -> str:
+    return datetime.fromtimestamp(epoch_ms / 1000, UTC).isoformat(timespec="seconds")
+
+
+def _summary(event: Event) -> str:
+    listed = (f"{each.series.name} on {each.series.track.name}: {each.size}" for each in event.changes[:_MOST_SERIES])
+    count = counted(len(event.changes), "series", "series")
+    return f"{event.state.capitalize()}, in {count}. Cause: {event.cause.text}. {'; '.join(listed)}."

@@ -1,0 +1,146 @@
+"""What a chart of a family or module shows, and the line that this gives on each runner."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import cast
+
+import numpy as np
+
+from ..analysis.changes import Change
+from ..analysis.trends import Matrix, Metric, Trend, family_matrix, series_matrix, summarise
+from ..results import KERNEL, Series, Track, case_parameters
+from ..results.catalog import plain
+from ..results.tracks import Ints
+from .board import Board, Group
+from .urls import Address
+
+METRICS = {
+    "speedup": "Speedup",
+    "time": "Time",
+    "bandwidth": "GB/s",
+    "flop_rate": "FLOP/s",
+    "roofline": "Roofline",
+    "error": "Error",
+    "host_time": "Host cost",
+}
+_HIGHER_IS_BETTER = ("speedup", "bandwidth", "flop_rate", "roofline")
+FILTER = "p."
+
+
+@dataclass(frozen=True, eq=False)
+class Line:
+    track: Track
+    matrix: Matrix
+    trend: Trend
+    changes: list[Change]  # In the series that it averages.
+
+    @cached_property
+    def positions(self) -> Ints:
+        """Each point's place in `History.commits`."""
+        return self.track.positions[self.trend.columns]
+
+
+@dataclass(frozen=True, eq=False)
+class Selection:
+    """A family's metric, or a module's benchmark, over the cases that pass the filters."""
+
+    group: Group
+    metric: str = ""  # Empty for the speedup.
+    against: str = ""  # Empty for the fastest baseline.
+    benchmark: str = ""  # Empty for all of a module's that have its commonest unit.
+    case: str = ""
+    filters: tuple[tuple[str, str], ...] = ()
+
+    @classmethod
+    def read(cls, group: Group, address: Address) -> "Selection":
+        every = [series for own in group.series.values() for series in own]
+        if group.is_family:
+            whole = cls(group, address.choice("metric", METRICS), address.choice("against", rivals(group)))
+        else:
+            names = dict.fromkeys(series.benchmark.name for series in every)
+            whole = cls(group, benchmark=address.choice("benchmark", names) or (next(iter(names)) * (len(names) == 1)))
+        chosen = {name: address.choice(FILTER + name, values) for name, values in whole.parameters.items()}
+        filters = tuple((name, value) for name, value in chosen.items() if value)
+        return replace(whole, case=address.choice("case", whole.cases), filters=filters)
+
+    @cached_property
+    def _candidates(self) -> list[Series]:
+        every = [series for own in self.group.series.values() for series in own]
+        if self.group.is_family:
+            return [series for series in every if series.measure == "time" and series.implementation == KERNEL]
+        if self.benchmark:
+            return [series for series in every if series.benchmark.name == self.benchmark]
+        [(commonest, _)] = Counter((series.unit, series.higher_is_better) for series in every).most_common(1)
+        return [series for series in every if (series.unit, series.higher_is_better) == commonest]
+
+    @cached_property
+    def cases(self) -> dict[str, dict[str, str]]:
+        """Every case that a filter could choose, with its parameters."""
+        if not (self.group.is_family or self.benchmark):
+            return {}
+        return {series.case: parameters_of(series) for series in self._candidates}
+
+    @cached_property
+    def parameters(self) -> dict[str, list[str]]:
+        """The parameters that tell cases apart, with their values."""
+        names = dict.fromkeys(name for each in self.cases.values() for name in each)
+        values = {name: dict.fromkeys(each.get(name) for each in self.cases.values()) for name in names}
+        return {name: in_order(list(filter(None, own))) for name, own in values.items() if len(own) > 1}
+
+    @property
+    def is_filtered(self) -> bool:
+        return bool(self.case or self.filters)
+
+    @property
+    def higher_is_better(self) -> bool:
+        if self.group.is_family:
+            return (self.metric or "speedup") in _HIGHER_IS_BETTER
+        return self._candidates[0].higher_is_better
+
+    def admits(self, case: str) -> bool:
+        parameters = self.cases.get(case, {})
+        return self.case in ("", case) and all(parameters.get(name) == value for name, value in self.filters)
+
+    def line(self, board: Board, track: Track) -> Line | None:
+        """None where the runner has none of the cases. The line has no points if none was ever measured."""
+        chosen = [series for series in self._candidates if series.track is track and self.admits(series.case)]
+        if not chosen:
+            return None
+        if self.group.is_family:
+            metric, cases = cast(Metric, self.metric or "speedup"), {series.case for series in chosen}
+            matrix = family_matrix(board.history, track, self.group.name, metric, cases, self.against or None)
+        else:
+            matrix = series_matrix(chosen)
+        return line_of(board, matrix) if matrix else None
+
+    def lines(self, board: Board) -> list[Line]:
+        return [line for track in self.group.series if (line := self.line(board, track))]
+
+
+def line_of(board: Board, matrix: Matrix) -> Line:
+    track = matrix.series[0].track
+    trunk = board.trunks[track]
+    if len(trunk) < len(track.positions):
+        on_trunk = np.full_like(matrix.values, np.nan)
+        on_trunk[:, trunk] = matrix.values[:, trunk]
+        matrix = replace(matrix, values=on_trunk)
+    changes = [change for series in matrix.series for change in board.changes_of.get(series, [])]
+    return Line(track, matrix, summarise(matrix), changes)
+
+
+def rivals(group: Group) -> list[str]:
+    """The implementations that a family's speedup can be taken over."""
+    names = {series.implementation for own in group.series.values() for series in own}
+    return sorted(name for name in names if name and name != KERNEL)
+
+
+def parameters_of(series: Series) -> dict[str, str]:
+    if series.implementation is not None:
+        return case_parameters(series.case)
+    return {name: plain(value) for name, value in series.params.items()}
+
+
+def in_order(values: list[str]) -> list[str]:
+    """Whole numbers by size, and anything else as the suite lists it."""
+    return sorted(values, key=lambda value: (len(value), value)) if all(map(str.isdecimal, values)) else values

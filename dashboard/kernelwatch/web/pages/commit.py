@@ -1,0 +1,103 @@
+"""One commit: what it changed, and everything measured at it."""
+
+import numpy as np
+from dash import html
+
+from ...analysis.snapshots import snapshot, value_at
+from ...results import Commit, Series, Status, Track
+from ...text import counted, quantity
+from ..pairs import Run, previous_column
+from ..parts import Node, Page, box, button, day, empty, heading, notice, number, place_of, words
+from ..visit import Visit
+from ..widgets import Cell, Column, select, table
+from .event_card import event_card, series_label, series_link
+from .family_cases import snapshot_sections
+
+_MOST_EVENTS = 4
+
+
+def commit(visit: Visit) -> Page:
+    board = visit.board
+    shown = visit.named_commit()
+    runs = {track: at for track in board.tracks.values() if (at := track.column(shown.position)) is not None}
+    asked = visit.track()
+    track = asked if asked and asked in runs else next(iter(runs))
+    run = Run(track, runs[track])
+    events = [event for event in board.events if event.commit is shown and not event.is_control]
+    about = " · ".join(filter(None, ["", shown.author, day(shown.date), place_of(visit, shown)]))
+    chooser = select("runner", "Runner", track.name, [(each.name, each.name) for each in runs])
+    results = [*_families(visit, run), _values(visit, run)]
+    return Page(
+        f"{shown.short} {shown.subject}",
+        [
+            heading(
+                shown.subject or f"Commit {shown.short}",
+                [html.Span(shown.hash[:12], className="hash"), f" · {about}"],
+                *_tools(visit, shown, run),
+            ),
+            notice(f"{asked.name} has not measured this commit.", "warn") if asked and asked is not track else None,
+            *(event_card(visit, event) for event in events[:_MOST_EVENTS]),
+            None if events else notice("No change was found at this commit."),
+            heading("Results", None, chooser, level=html.H2),
+            *(
+                [each for each in results if each is not None]
+                or [empty("Nothing measured", "Its file holds no values.")]
+            ),
+        ],
+    )
+
+
+def _tools(visit: Visit, shown: Commit, run: Run) -> list[Node]:
+    history, track = visit.board.history, run.track
+    diff = history.project.commit_url(shown.hash)
+
+    def step(text: str, column: int) -> Node:
+        inside = 0 <= column < len(track.positions)
+        return button(text, visit.link_to_commit(history.commit_at(track, column), track)) if inside else None
+
+    compare = visit.urls.to("compare", head=shown.hash[:12], runner=track.name)
+    return [
+        step("Older", run.column - 1),
+        step("Newer", run.column + 1),
+        None if previous_column(visit, run) is None else button("Compare", compare),
+        diff and button("Diff", diff),
+    ]
+
+
+def _families(visit: Visit, run: Run) -> list[Node]:
+    history, sections = visit.board.history, []
+    for name, family in history.families.items():
+        if shown := snapshot(history, *run, name):
+            links = [visit.urls.to("family", name, case=case.case, runner=run.track.name) for case in shown.cases]
+            speedup = f"{quantity(shown.speedup, 'ratio')} over " if shown.speedup else ""
+            title = html.H3(html.A(family.title, href=visit.urls.to("family", name, runner=run.track.name)))
+            sections.append(box("row", title, html.Span(speedup + counted(len(links), "case"), className="muted")))
+            sections += snapshot_sections(f"{name}-", shown, links)
+    return sections
+
+
+def _values(visit: Visit, run: Run) -> Node:
+    """The benchmarks that belong to no family."""
+    track: Track = run.track
+
+    def row(series: Series) -> list[Cell]:
+        value, status = value_at(series, run.column), Status(series.status[run.column])
+        lower, upper = series.quartiles[:, run.column].tolist()
+        missing = words(status.name.lower(), "bad" if status == Status.FAILED else "muted")
+        return [
+            words(series.group),
+            words(series_label(series), href=series_link(visit, series)),
+            missing if value is None else number(value, series.unit),
+            number((upper - lower) / 2, series.unit) if np.isfinite(upper - lower) else {},
+            words("higher is better" if series.higher_is_better else None, "muted"),
+        ]
+
+    stored = [each for each in track.series if each.measure == "value" and each.status[run.column] != Status.ABSENT]
+    columns: list[Column] = [
+        {"label": "module"},
+        {"label": "series", "prose": True},
+        {"label": "value", "numeric": True},
+        {"label": "±", "numeric": True},
+        {"label": "note"},
+    ]
+    return table("values", "Values", columns, list(map(row, stored))) if stored else None

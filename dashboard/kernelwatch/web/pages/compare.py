@@ -1,0 +1,109 @@
+"""Any two commits, or two runners."""
+
+from dash import html
+
+from ...analysis.causes import outcome_of, stack_differences
+from ...analysis.comparison import Difference, compare_runs
+from ...analysis.family_tables import speedup_note
+from ..pairs import Run, chosen_runs, report_files
+from ..parts import Node, Page, box, button, heading, notice, words
+from ..visit import Visit
+from ..widgets import Widget, select, table
+from .comparison import Compared, comparison
+from .event_card import MEASURES, series_label
+from .evidence import Side
+
+_SUGGESTIONS = 100
+_TONES = {"failed": "bad", "removed": "bad", "regression": "bad", "improvement": "good", "fixed": "good"}
+_TONES |= {"added": "strong", "redefined": "warn"}
+# Nothing regresses from one runner to another.
+_ACROSS_RUNNERS = {"regression": "worse", "improvement": "better", "removed": "base only", "added": "head only"}
+
+
+def compare(visit: Visit) -> Page:
+    history = visit.board.history
+    base, head = chosen_runs(visit)
+    old, new = history.commit_at(*base), history.commit_at(*head)
+    titles = (old.short, new.short) if base.track is head.track else (base.track.name, head.track.name)
+    diff = history.project.diff_url(old.hash, new.hash) if old is not new else None
+    swapped = {"base": new.hash[:12], "head": old.hash[:12], "runner": base.track.name}
+    swap = visit.urls.to("compare", **swapped, **{"base-runner": head.track.name * (base.track is not head.track)})
+    tools = [button("Swap", swap), diff and button("Diff", diff), Widget("Upload", address=visit.urls.to("report"))]
+    differences = compare_runs(history, base, head)
+    rows = [
+        _compared(visit, each, titles, base.track is head.track)
+        for each in differences
+        if not each.series.is_control and each.verdict != "unmeasured"
+    ]
+    return Page(
+        f"{titles[0]} against {titles[1]}",
+        [
+            heading("Compare", "Two commits, two runners, or a pull request's report.", *tools),
+            box("columns", _picker(visit, "base", base, head), _picker(visit, "head", head, head)),
+            *_notes(visit, base, head),
+            *comparison(visit, rows),
+            _reports(visit),
+        ],
+    )
+
+
+def _picker(visit: Visit, side: str, run: Run, head: Run) -> Node:
+    history, track = visit.board.history, run.track
+    commit = history.commit_at(*run)
+    newest = [history.commits[position] for position in track.positions[::-1][:_SUGGESTIONS].tolist()]
+    runners = [(name, name) for name in visit.board.tracks]
+    if side == "base":
+        other = "" if track is head.track else track.name
+        chooser = select("base-runner", "on", other, [("", "the same runner"), *runners], clears=["base", "row"])
+    else:
+        chooser = select("runner", "on", track.name, runners, clears=["base", "head", "row"])
+    options = [(each.hash[:12], each.subject) for each in newest]
+    lookup = Widget("Lookup", name=side, label=side, shown=f"{commit.short}  {commit.subject}", options=options)
+    title = html.H2(html.A(side.capitalize(), href=visit.link_to_commit(commit, track)))
+    return box("card", box("row", title, lookup, chooser))
+
+
+def _notes(visit: Visit, base: Run, head: Run) -> list[Node]:
+    history = visit.board.history
+    if base == head:
+        return [notice("Base and head are the same run. Choose another commit or runner for one of them.")]
+    if base.track is not head.track:
+        return []
+    speedups = (speedup_note(history, head.track, base.column, head.column, name) for name in history.families)
+    upgrades = stack_differences(base.track.stack(base.column), head.track.stack(head.column)).values()
+    said = [line for note in filter(None, speedups) for line in (note, html.Br())]
+    return [
+        notice(said[:-1]) if said else None,
+        notice(f"The stack differs too: {', '.join(upgrades)}.", "warn") if upgrades else None,
+    ]
+
+
+def _compared(visit: Visit, difference: Difference, titles: tuple[str, str], one_runner: bool) -> Compared:
+    series, verdict = difference.series, difference.verdict
+
+    def sides() -> tuple[Side, Side]:
+        before, after = (
+            Side(title, outcome_of(evidence, series.implementation), evidence)
+            for title, evidence in zip(titles, difference.evidence, strict=True)
+        )
+        return before, after
+
+    return Compared(
+        key=series.id,
+        group=visit.board.groups[series.group].title,
+        label=series_label(series),
+        measure=MEASURES[series.measure] if series.implementation else None,
+        unit=series.unit,
+        before=difference.values[0],
+        after=difference.values[1],
+        ratio=difference.ratio,
+        verdict=verdict if one_runner else _ACROSS_RUNNERS.get(verdict, verdict),
+        tone=_TONES.get(verdict, ""),
+        cause=lambda: difference.cause.text if (one_runner or verdict == "failed") and difference.cause else None,
+        sides=sides,
+    )
+
+
+def _reports(visit: Visit) -> Node:
+    rows = [[words(path.stem, href=visit.urls.to("report", path.stem))] for path in report_files(visit)]
+    return table("reports", "Reports of pull requests", [{"label": "report"}], rows) if rows else None

@@ -1,0 +1,81 @@
+"""The view that two runs and a pull request's report share: a tally, every row, and one row's evidence."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from ...text import percent
+from ..parts import Node, box, empty, number, tile, words
+from ..visit import Visit
+from ..widgets import Cell, Column, command, segments, table
+from .evidence import Side, evidence_table
+
+
+@dataclass(frozen=True)
+class Compared:
+    key: str
+    group: str
+    label: str
+    measure: str | None
+    unit: str
+    before: float | None
+    after: float | None
+    ratio: float | None
+    verdict: str
+    tone: str  # Empty where nothing changed.
+    # These two read files, so they are called only for what is shown.
+    cause: Callable[[], str | None]
+    sides: Callable[[], tuple[Side, Side]]
+    runner: str | None = None
+    interval: str | None = None
+    reproduce: str | None = None
+
+
+_COLUMNS: list[Column] = [
+    {"label": "runner"},
+    {"label": "family"},
+    {"label": "case", "prose": True},
+    {"label": "measure"},
+    {"label": "base", "numeric": True},
+    {"label": "head", "numeric": True},
+    {"label": "change", "numeric": True, "unit": "ratio"},
+    {"label": "verdict"},
+    {"label": "cause", "prose": True},
+]
+
+
+def comparison(visit: Visit, rows: list[Compared], *tiles: Node) -> list[Node]:
+    """Lay out rows that come worst first."""
+    if not rows:
+        return [empty("Nothing to compare", "The two sides have no series in common. Choose another base.")]
+    changed = [row for row in rows if row.tone]
+    options = {"changed": f"Changed {len(changed):,}", "all": f"All {len(rows):,}"}
+    show = visit.address.choice("show", options) or ("changed" if changed else "all")
+    shown = changed if show == "changed" else rows
+    opened = next((row for row in rows if row.key == visit.address.get("row")), rows[0])
+    counts = Counter((row.verdict, row.tone) for row in rows)
+    tally = [tile(verdict.capitalize(), f"{count:,}", "series", tone) for (verdict, tone), count in counts.items()]
+    evidence = evidence_table(f"{opened.group} {opened.label}", *opened.sides())
+    details = [evidence, command("Reproduce", opened.reproduce) if opened.reproduce else None]
+    listing = [
+        box("row", segments("show", "Rows shown", show, options.items())),
+        table("rows", "Series", _COLUMNS, [_cells(visit, row, evidence is not None) for row in shown]),
+    ]
+    # A row that was asked for has its evidence in sight, above a table that may be long.
+    return [box("tiles", *tiles, *tally), *([*details, *listing] if visit.address.get("row") else [*listing, *details])]
+
+
+def _cells(visit: Visit, row: Compared, linked: bool) -> list[Cell]:
+    track = visit.board.tracks.get(row.runner or "")
+    change: Cell = {} if row.ratio is None else {"text": percent(row.ratio), "value": row.ratio, "tone": row.tone}
+    return [
+        {"text": track.name, "colour": visit.board.colour(track)} if track else words(row.runner),
+        words(row.group),
+        words(row.label, href=visit.here(row=row.key) if linked else ""),
+        words(row.measure),
+        number(row.before, row.unit),
+        number(row.after, row.unit),
+        {**change, "note": row.interval} if row.interval else change,
+        words(row.verdict, row.tone or "muted"),
+        words(row.cause()),
+    ]

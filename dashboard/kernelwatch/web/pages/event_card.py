@@ -1,0 +1,137 @@
+"""An event in brief: its size, its commit, its cause, and what to do next."""
+
+import shlex
+
+from dash import html
+
+from ...analysis.changes import Change
+from ...analysis.events import Event
+from ...results import Series
+from ...text import counted, percent, quantity
+from ..figures.marks import tone_of
+from ..figures.spark import change_spark
+from ..parts import Node, box, commit_link, day, pill, place_of, runner_name
+from ..visit import Visit
+from ..widgets import command, spark
+
+MEASURES = {"time": "time", "host_time": "host cost", "error": "error", "value": "value"}
+_MOST_RUNNERS = 4
+
+
+def series_label(series: Series) -> str:
+    """A series' name within its family or module."""
+    if series.implementation is None:
+        return series.name.removeprefix(f"{series.group}.")
+    return series.case + ("" if series.role == "kernel" else f", {series.implementation}")
+
+
+def series_link(visit: Visit, series: Series) -> str:
+    if series.implementation is None:
+        chosen = {"benchmark": series.benchmark.name}
+    else:
+        chosen = {"metric": series.measure} if series.role == "kernel" else {"against": series.implementation}
+    return visit.urls.to("family", series.group, **chosen, case=series.case, runner=series.track.name)
+
+
+def compare_link(visit: Visit, change: Change) -> str:
+    commits = {"base": change.previous_commit.hash[:12], "head": change.commit.hash[:12]}
+    return visit.urls.to("compare", **commits, runner=change.series.track.name, row=change.series.id)
+
+
+def size_of(change: Change) -> str:
+    if change.what != "step":
+        return change.size
+    return percent(change.ratio) if change.ratio is not None else f"to {quantity(change.after, change.series.unit)}"
+
+
+def state_of(event: Event) -> str:
+    if event.kind == "improvement":
+        return "improved" if event.state == "open" else "gain since lost"
+    return event.state
+
+
+def event_card(visit: Visit, event: Event, whole: bool = False) -> Node:
+    worst, commit, tone = event.worst, event.commit, tone_of(event)
+    track = worst.series.track
+    size = box(
+        "stack",
+        box("", box(f"figure {tone}", size_of(worst)), html.Small(MEASURES[worst.series.measure])),
+        pill("baseline moved" if event.is_control else state_of(event), tone),
+        None if event.confirmed else pill("unconfirmed", "warn"),
+    )
+    tracks = list(dict.fromkeys(change.series.track for change in event.changes))
+    groups = ", ".join(visit.board.groups[name].title for name in event.groups[:3])
+    more_groups = f" and {len(event.groups) - 3} more" if len(event.groups) > 3 else ""
+    where = f"{groups}{more_groups} · {counted(len(event.changes), 'series', 'series')} · {day(commit.date)}"
+    story = box(
+        "stack",
+        html.H3(html.A(commit.subject or f"Commit {commit.short}", href=visit.link_to_commit(commit, track))),
+        box(
+            "row muted",
+            commit_link(visit, commit, track),
+            place_of(visit, commit),
+            html.Span(where),
+            *(runner_name(visit, each) for each in tracks[:_MOST_RUNNERS]),
+        ),
+        *map(html.P, _sentences(event)),
+        box("row", *_links(visit, event, whole)),
+    )
+    levels = [quantity(level, worst.series.unit) for level in (worst.before, worst.after) if level is not None]
+    preview = html.A(
+        [
+            spark(change_spark(worst, visit.board.colour(track), tone)),
+            html.Small(f"{series_label(worst.series)}: {' to '.join(levels) if levels[1:] else f'was {levels[0]}'}"),
+        ],
+        href=series_link(visit, worst.series),
+        className="stack preview",
+    )
+    commands = [command(label, text) for label, text in _commands(event).items()]
+    details = html.Details([html.Summary(", ".join(_commands(event)).capitalize()), *commands], open=whole)
+    return html.Article([size, story, preview, details], className="card event")
+
+
+def _sentences(event: Event) -> list[str]:
+    worst, cause = event.worst, event.cause
+    said = []
+    if worst.series.implementation or cause.blame != "unknown":
+        said.append(f"Cause: {cause.text}.")
+    if len(worst.range) > 1:
+        suspects = len(event.suspects)
+        narrowed = f", of which {suspects or 'none'} changed the kernels" if suspects < len(worst.range) else ""
+        if suspects != 1 or event.suspects[0].hash != event.commit.hash:
+            said.append(f"It lies in the {len(worst.range):,} commits since {event.previous_commit.short}{narrowed}.")
+    if worst.recovered_commit:
+        said.append(f"Back at its old level since {worst.recovered_commit.short}.")
+    elif worst.accepted_by:
+        said.append(f"Accepted: {worst.accepted_by.reason}")
+    return said
+
+
+def _links(visit: Visit, event: Event, whole: bool) -> list[Node]:
+    project, before, after = visit.board.history.project, event.previous_commit.hash, event.commit.hash
+    diff = project.commit_url(after) if len(event.worst.range) == 1 else project.diff_url(before, after)
+    return [
+        None if whole else html.A("Details", href=visit.urls.to("regressions", event.id)),
+        html.A("Compare", href=compare_link(visit, event.worst)),
+        html.A("Diff", href=diff, rel="noreferrer") if diff else None,
+    ]
+
+
+def _commands(event: Event) -> dict[str, str]:
+    series, before, after = event.worst.series, event.previous_commit.short, event.commit.short
+    if series.implementation is None:
+        bench = ["--bench", f"^{series.benchmark.name}"]
+        reproduce, bisect = (
+            ["asv", "continuous", *bench, before, after],
+            ["asv", "find", f"{before}..{after}", bench[1]],
+        )
+    else:
+        narrowed = [before, after, "--family", series.group, "--case", series.case]
+        reproduce, bisect = ["kernelwatch", "check", *narrowed], ["kernelwatch", "bisect", *narrowed]
+    commands = {"Reproduce": shlex.join(reproduce)}
+    if len(event.worst.range) != 1:
+        commands["Bisect"] = shlex.join(bisect)
+    if tone_of(event) == "bad":
+        commands["Accept"] = event.accept_command
+    commands["Diff"] = shlex.join(["git", "diff", before, after])
+    return commands

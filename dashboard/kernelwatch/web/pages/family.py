@@ -1,0 +1,113 @@
+"""A family or module over commits, then case by case on one runner."""
+
+from dash import html
+
+from ...analysis.trends import short_name
+from ...text import counted
+from ..figures.marks import RING_WORDS
+from ..figures.trend import trend_figure
+from ..lines import FILTER, METRICS, Line, Selection, rivals
+from ..parts import Node, Page, box, button, caption, empty, heading, pill
+from ..standings import standings
+from ..visit import Visit
+from ..widgets import Widget, plot, segments, select
+from .family_cases import case_sections
+
+_MOST_LISTED_CASES = 200
+
+
+def family(visit: Visit) -> Page:
+    group = visit.group(visit.address.name)
+    selection = Selection.read(group, visit.address)
+    lines, span = selection.lines(visit.board), visit.span()
+    chart = box(
+        "card",
+        box("row spread", _measures(selection), _axes(visit)),
+        _filters(visit, selection),
+        *_chart(visit, selection, lines, span),
+    )
+    top = heading(group.title, _subtitle(selection, lines), *_flags(visit, selection))
+    return Page(group.title, [top, chart, *case_sections(visit, selection, lines, span)])
+
+
+def _subtitle(selection: Selection, lines: list[Line]) -> str:
+    shown = METRICS[selection.metric or "speedup"] if selection.group.is_family else "Values"
+    if shown == METRICS["speedup"]:
+        shown += f" over {short_name(selection.against) or 'the fastest baseline of each run'}"
+    elif shown == METRICS["roofline"]:
+        shown = "Share of the runner's measured roofline"
+    direction = "Higher is better." if selection.higher_is_better else "Lower is better."
+    widest = max(lines, key=lambda line: len(line.matrix.series), default=None)
+    if widest is None or len(widest.matrix.series) == 1:
+        return f"{shown}. {direction}"
+    nouns = ("case", "cases") if selection.cases else ("series", "series")
+    return f"{shown}: the {widest.trend.average} of {counted(len(widest.matrix.series), *nouns)}. {direction}"
+
+
+def _flags(visit: Visit, selection: Selection) -> list[Node]:
+    name = selection.group.name
+    failing = {series.name for each in standings(visit.board)[name] for series in each.failing}
+    regressions = sum(name in event.groups for event in visit.board.open_regressions)
+    return [
+        pill(f"{len(failing):,} failing", "bad") if failing else None,
+        pill(counted(regressions, "open regression"), "bad") if regressions else None,
+        button("Changes", visit.urls.to("regressions", family=name, state=None if regressions else "all")),
+    ]
+
+
+def _measures(selection: Selection) -> Node:
+    if selection.group.is_family:
+        return segments("metric", "Metric", selection.metric or "speedup", METRICS.items())
+    group = selection.group
+    benchmarks = {series.benchmark.name: series.benchmark for own in group.series.values() for series in own}
+    titles = [(name, each.title.removeprefix(f"{group.name}.")) for name, each in sorted(benchmarks.items())]
+    options = [("", "All in the commonest unit"), *titles] if len(titles) > 1 else titles
+    clears = ["case", "across", *(FILTER + name for name in selection.parameters)]
+    return select("benchmark", "Benchmark", selection.benchmark, options, clears)
+
+
+def _axes(visit: Visit) -> Node:
+    address = visit.address
+    axes, scales = {"commit": "Commits", "date": "Dates"}, {"linear": "Linear", "log": "Log"}
+    return box(
+        "row",
+        segments("axis", "Horizontal axis", address.choice("axis", axes) or "commit", axes.items()),
+        segments("scale", "Scale", address.choice("scale", scales) or "linear", scales.items()),
+    )
+
+
+def _filters(visit: Visit, selection: Selection) -> Node:
+    controls: list[Node] = []
+    if selection.group.is_family and selection.metric in ("", "speedup"):
+        names = [(name, f"{short_name(name)} ({name.partition(':')[0]})") for name in rivals(selection.group)]
+        controls.append(select("against", "Over", selection.against, [("", "Fastest baseline"), *names]))
+    keys = [FILTER + name for name in selection.parameters]
+    if selection.case and keys:
+        cases = selection.cases if len(selection.cases) <= _MOST_LISTED_CASES else [selection.case]
+        controls.append(select("case", "Case", selection.case, [("", "All"), *((case, case) for case in cases)], keys))
+    else:
+        for name, values in selection.parameters.items():
+            options = [("", "All"), *((value, value) for value in values)]
+            controls.append(select(FILTER + name, name, dict(selection.filters).get(name, ""), options))
+    if selection.is_filtered and keys:
+        controls.append(html.A("Clear filters", href=visit.here(case="", **dict.fromkeys(keys, ""))))
+    if visit.address.get("from") or visit.address.get("to"):
+        controls.append(html.A("Zoom out", href=visit.here(**{"from": "", "to": ""})))
+    return box("row", *controls) if controls else None
+
+
+def _chart(visit: Visit, selection: Selection, lines: list[Line], span: range) -> list[Node]:
+    board, address = visit.board, visit.address
+    hidden = address.params.get("hide", [])
+    shown = [line for line in lines if line.track.name not in hidden]
+    by_date, log = address.get("axis") == "date", address.get("scale") == "log"
+    figure = trend_figure(board, visit.urls, shown, span, by_date=by_date, log=log)
+    runners = [(line.track.name, board.colour(line.track)) for line in lines if len(line.trend.values)]
+    legend = Widget("Legend", runners=runners, hidden=hidden)
+    if figure is None:
+        why = "No case fits all of these filters." if not lines else "The runners shown have not measured this here."
+        return [empty("Nothing to draw", why, button("Start over", visit.urls.to("family", address.name))), legend]
+    keys = [html.Span([html.I(className=f"ring {tone}"), text]) for tone, text in RING_WORDS.items()]
+    hints = caption("Bands are quartiles. Click a point for its commit, or drag to zoom.")
+    label = f"{selection.group.title} over commits. The tables below hold the newest values."
+    return [plot(figure, label), box("row spread", legend, box("row caption", *keys, hints))]

@@ -1,0 +1,139 @@
+"""The lower half of a family's page: each case at one commit, on one runner."""
+
+import math
+from collections import defaultdict
+from dataclasses import replace
+
+import numpy as np
+from dash import html
+
+from ...analysis.family_tables import case_table, side_by_side
+from ...analysis.snapshots import Snapshot, snapshot
+from ...analysis.trends import series_matrix
+from ...results import Series, Status, Track
+from ..board import is_open_regression
+from ..figures.heat_map import Square, fullest, heat_map
+from ..figures.roofline import roofline_figure
+from ..figures.spark import line_spark
+from ..lines import FILTER, METRICS, Line, Selection, line_of, parameters_of
+from ..parts import Node, box, commit_link, heading, number, shared_table, words
+from ..visit import Visit
+from ..widgets import Cell, Column, plot, select, table
+
+_SPARK_POINTS = 40
+
+
+def case_sections(visit: Visit, selection: Selection, lines: list[Line], span: range) -> list[Node]:
+    board = visit.board
+    columns = {
+        track: column
+        for track, own in selection.group.series.items()
+        if (column := _newest_column(visit, selection, track, own, span)) is not None
+    }
+    asked = visit.track()
+    if not columns:
+        return []
+    track = asked if asked and asked in columns else next(iter(columns))
+    column, commit = columns[track], board.history.commit_at(track, columns[track])
+    line = next((line for line in lines if line.track is track), None)
+    chooser = select("runner", "Runner", track.name, [(each.name, each.name) for each in columns])
+    top = heading(
+        "Case by case", ["At ", commit_link(visit, commit, track), f" {commit.subject}"], chooser, level=html.H2
+    )
+    heat = _heat_map(visit, selection, line, column) if line else None
+    if not selection.group.is_family:
+        return [top, heat, _values(visit, selection, track, column)]
+    whole = snapshot(board.history, track, column, selection.group.name)
+    if whole is None:
+        return []
+    chosen = replace(whole, cases=[case for case in whole.cases if selection.admits(case.case)])
+    plots = [each for each in (heat, _roofline(visit, selection, chosen)) if each is not None]
+    links = [_case_link(visit, selection, case.case) for case in chosen.cases]
+    return [top, box("columns", *plots) if plots else None, *snapshot_sections("", chosen, links)]
+
+
+def snapshot_sections(prefix: str, shown: Snapshot, links: list[str]) -> list[Node]:
+    """The family's own table, if it has one, and the table of all its cases."""
+    own, by = side_by_side(shown), " and ".join(shown.family.side_by_side)
+    return [
+        own and shared_table(f"{prefix}side", f"Kernel time by {by}", own),
+        shared_table(f"{prefix}cases", "Cases", case_table(shown), links),
+    ]
+
+
+def _newest_column(visit: Visit, selection: Selection, track: Track, own: list[Series], span: range) -> int | None:
+    ours = (series for series in own if not series.is_control and selection.benchmark in ("", series.benchmark.name))
+    rows = [series.row for series in ours if selection.admits(series.case)]
+    trunk = visit.board.trunks[track]
+    inside = trunk[slice(*np.searchsorted(track.positions[trunk], [span.start, span.stop]))]
+    attempted = inside[track.status[rows].max(axis=0, initial=0)[inside] >= Status.FAILED]
+    return int(attempted[-1]) if len(attempted) else None
+
+
+def _case_link(visit: Visit, selection: Selection, case: str) -> str:
+    return visit.here(case=case, **{FILTER + name: "" for name in selection.parameters})
+
+
+def _heat_map(visit: Visit, selection: Selection, line: Line, column: int) -> Node:
+    values = zip(line.matrix.series, line.matrix.values[:, column].tolist(), strict=True)
+    squares = [
+        Square(parameters_of(series), value, _case_link(visit, selection, series.case))
+        for series, value in values
+        if selection.cases and math.isfinite(value)
+    ]
+    names = [name for name in selection.parameters if len({each.parameters.get(name) for each in squares}) > 1]
+    if not names:
+        return None
+    across = visit.address.get("across") if visit.address.get("across") in names else fullest(squares, names)
+    figure = heat_map(squares, names, across, line.matrix.unit, selection.higher_is_better)
+    title = f"{METRICS[selection.metric or 'speedup'] if selection.group.is_family else 'Value'} by shape"
+    chooser = select("across", "Columns", across, [(name, name) for name in names])
+    return figure and box("card", box("row spread", html.H3(title), chooser), plot(figure, title))
+
+
+def _roofline(visit: Visit, selection: Selection, shown: Snapshot) -> Node:
+    figure = roofline_figure(shown, visit.board.colour(shown.track), lambda case: _case_link(visit, selection, case))
+    return figure and box("card", box("row card-title", html.H3("Roofline")), plot(figure, "Roofline"))
+
+
+def _values(visit: Visit, selection: Selection, track: Track, column: int) -> Node:
+    """A row for each of a module's benchmarks, or for each case of the one that is chosen."""
+    group, board = selection.group, visit.board
+    members: dict[str, list[Series]] = defaultdict(list)
+    for series in group.series[track]:
+        if not selection.benchmark:
+            members[series.benchmark.name].append(series)
+        elif series.benchmark.name == selection.benchmark and selection.admits(series.case):
+            members[series.case].append(series)
+
+    def row(name: str, own: list[Series]) -> list[Cell]:
+        line, first = line_of(board, series_matrix(own)), own[0]
+        status = Status(max(series.status[column] for series in own))
+        at = int(np.searchsorted(line.trend.columns, column))
+        measured = column in line.trend.columns[at : at + 1]
+        trend = line_spark(line, board.colour(track), _SPARK_POINTS)
+        regressions = len({change.column for change in line.changes if is_open_regression(change)})
+        link = _case_link(visit, selection, name) if selection.benchmark else visit.here(benchmark=name)
+        label = name if selection.benchmark and name else first.benchmark.title.removeprefix(f"{group.name}.")
+        notes = ["retired"] * all(series.retired for series in own) + ["higher is better"] * first.higher_is_better
+        return [
+            words(label, href=link),
+            number(float(line.trend.values[at]), first.unit)
+            if measured
+            else words(status.name.lower() if status else None, "bad" if status == Status.FAILED else "muted"),
+            {"spark": trend} if trend else {},
+            {"text": f"{len(own):,}", "value": len(own)} if len(own) > 1 else {},
+            {"text": str(regressions), "value": regressions, "tone": "bad"} if regressions else {},
+            words(", ".join(notes), "muted"),
+        ]
+
+    columns: list[Column] = [
+        {"label": "case" if selection.benchmark else "benchmark", "prose": True},
+        {"label": "value", "numeric": True},
+        {"label": "trend"},
+        {"label": "cases averaged", "numeric": True},
+        {"label": "open regressions", "numeric": True},
+        {"label": "note"},
+    ]
+    label = "Cases" if selection.benchmark else "Benchmarks"
+    return table("cases", label, columns, [row(name, own) for name, own in members.items()])

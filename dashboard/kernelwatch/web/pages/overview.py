@@ -1,0 +1,194 @@
+"""Are we faster, and did anything break?"""
+
+from dash import html
+
+from ...text import counted, percent, quantity
+from ..board import Group
+from ..figures.spark import line_spark
+from ..parts import Node, Page, box, button, commit_link, day, heading, notice, pill, runner_name, tile
+from ..standings import RECENT_POINTS, Standing, standings
+from ..visit import Visit
+from ..widgets import spark
+from .event_card import event_card
+
+_MOST_EVENTS = 3
+_MOST_RUNNERS = 4
+
+
+def overview(visit: Visit) -> Page:
+    board = visit.board
+    newest = board.newest
+    latest = ["Newest result: ", commit_link(visit, newest), f" {newest.subject} · {day(newest.date)}"]
+    cards = [_card(visit, board.groups[name], own) for name, own in standings(board).items() if own]
+    return Page(
+        "Overview",
+        [
+            heading(_headline(visit), latest),
+            box("tiles", *_tiles(visit)),
+            *_warnings(visit),
+            box("cards", *cards),
+            *_events(visit),
+        ],
+    )
+
+
+def _headline(visit: Visit) -> str:
+    board = visit.board
+    current = [each for each in board.health.values() if not board.staleness(each.track)] or [*board.health.values()]
+    if silent := [each for each in current if not each.measured]:
+        return f"{silent[0].state.capitalize()} on {silent[0].track.name}"
+    failing = {series.name for each in current for series in each.failing}
+    troubles = [
+        *([f"{counted(len(failing), 'case')} failing"] if failing else []),
+        *([counted(len(board.open_regressions), "open regression")] if board.open_regressions else []),
+    ]
+    if troubles:
+        return " and ".join(troubles)
+    has_trend = any(len(track.positions) > 1 for track in board.tracks.values())
+    return "Nothing is broken, and no regression is open" if has_trend else "No trend yet"
+
+
+def _tiles(visit: Visit) -> list[Node]:
+    board, urls = visit.board, visit.urls
+    regressions = board.open_regressions
+    failing = [series for each in board.health.values() for series in each.failing]
+    stale = [track.name for track in board.tracks.values() if board.staleness(track)]
+    gains = [event for event in board.events if event.kind == "improvement" and not event.is_control]
+    newest_gain = max((event.commit for event in gains), key=lambda commit: commit.position, default=None)
+    broken_runners = ", ".join(dict.fromkeys(series.track.runner for series in failing))
+    return [
+        _speed_tile(visit),
+        tile(
+            "Open regressions",
+            f"{len(regressions):,}",
+            f"worst: {regressions[0].worst.size}" if regressions else "none on any runner",
+            "bad" if regressions else "",
+            urls.to("regressions"),
+        ),
+        tile(
+            "Failing cases",
+            f"{len({series.name for series in failing}):,}",
+            f"on {broken_runners}" if failing else "none at its last run",
+            "bad" if failing else "",
+            urls.to("runners"),
+        ),
+        tile(
+            "Improvements",
+            f"{len(gains):,}",
+            f"newest at {newest_gain.short}" if newest_gain else "none found yet",
+            href=urls.to("regressions", state="improved"),
+        ),
+        tile(
+            "Runners up to date",
+            f"{len(board.tracks) - len(stale)} of {len(board.tracks)}",
+            f"stale: {stale[0] if len(stale) == 1 else len(stale)}" if stale else "none is stale",
+            "warn" if stale else "",
+            urls.to("runners"),
+        ),
+    ]
+
+
+def _speed_tile(visit: Visit) -> Node:
+    main = next(iter(visit.board.tracks.values()))
+    speedups = [
+        each.value
+        for own in standings(visit.board).values()
+        for each in own
+        if each.track is main and each.value and each.line.matrix.against
+    ]
+    if not speedups:
+        return None
+    ahead = sum(speedup > 1 for speedup in speedups)
+    spread = " to ".join(dict.fromkeys(quantity(extreme(speedups), "ratio") for extreme in (min, max)))
+    tone = "good" if ahead == len(speedups) else ""
+    return tile("Faster than baseline", f"{ahead} of {len(speedups)}", f"{spread} on {main.name}", tone)
+
+
+def _warnings(visit: Visit) -> list[Node]:
+    board, runners = visit.board, visit.urls.to("runners")
+    warnings = [
+        notice(f"{each.track.name}: {each.state} at {each.commit.short}, its newest commit.", "bad")
+        for each in board.health.values()
+        if not each.measured
+    ]
+    if paths := {problem.path for problem in board.history.problems}:
+        text = f"{counted(len(paths), 'file')} could not be read whole. "
+        warnings.append(notice([text, html.A("See why", href=runners)], "warn"))
+    if len(board.tracks) > 1 and all(len(track.positions) == 1 for track in board.tracks.values()):
+        advice = "If they are one piece of hardware, join them under [aliases] in kernelwatch.toml."
+        warnings.append(notice(f"There is no trend, because each runner has measured only one commit. {advice}"))
+    return warnings
+
+
+def _card(visit: Visit, group: Group, own: list[Standing]) -> Node:
+    link = visit.urls.to("family", group.name)
+    left_out = len(own) - _MOST_RUNNERS
+    return box(
+        "card alarm" if any(each.failing for each in own) else "card",
+        html.H2(html.A(group.title, href=link)),
+        *(_standing(visit, each) for each in own[:_MOST_RUNNERS]),
+        html.A(f"and {counted(left_out, 'more runner')}", href=link, className="caption") if left_out > 0 else None,
+    )
+
+
+def _standing(visit: Visit, standing: Standing) -> Node:
+    line, track = standing.line, standing.track
+    stale = visit.board.staleness(track)
+    flags = [
+        *([pill(f"{len(standing.failing):,} failing", "bad")] if standing.failing else []),
+        *([pill(counted(standing.open_regressions, "open regression"), "bad")] if standing.regressed else []),
+        *([pill(f"stale: {stale}", "warn")] if stale else []),
+    ]
+    figure = html.Span(quantity(standing.value, line.trend.unit), className="figure")
+    return html.A(
+        [
+            box("", runner_name(visit, track), box("row level", figure, _movement(standing))),
+            box("", spark(line_spark(line, visit.board.colour(track), RECENT_POINTS))),
+            html.Small(_meaning(standing)),
+            *([box("row flags", *flags)] if flags else []),
+        ],
+        href=visit.urls.to("family", standing.group.name, runner=track.name),
+        className="standing",
+    )
+
+
+def _movement(standing: Standing) -> Node:
+    if standing.moved is None:
+        return None
+    columns = standing.line.trend.columns[-RECENT_POINTS:]
+    better = (standing.moved > 1) == standing.higher_is_better
+    kind = "improvement" if better else "regression"
+    # Noise gets no colour: only a move that some change in that stretch accounts for.
+    found = any(
+        each.kind == kind and each.state == "open" and each.column > columns[0] for each in standing.line.changes
+    )
+    tone = ("good" if better else "bad") if found else "muted"
+    moved = percent(standing.moved) if standing.moved < 2 else f"{standing.moved - 1:+,.0%}"
+    return html.Span(f"{moved} in {len(columns)} commits", className=f"movement {tone}")
+
+
+def _meaning(standing: Standing) -> str:
+    matrix, trend = standing.line.matrix, standing.line.trend
+    if standing.value is None:
+        return "never measured"
+    if standing.group.is_family:
+        said = [f"over {matrix.against}" if matrix.against else "no baseline", counted(int(trend.cases[-1]), "case")]
+        share = standing.roofline_share
+        return " · ".join([*said, *([f"{quantity(share, 'share')} of roofline"] if share else [])])
+    direction = "higher is better" if standing.higher_is_better else "lower is better"
+    count = int(trend.cases[-1])
+    return f"{trend.average} of {count:,} series · {direction}" if count > 1 else direction
+
+
+def _events(visit: Visit) -> list[Node]:
+    board = visit.board
+    if board.open_regressions:
+        title, events, link = "Worst open regressions", board.open_regressions, visit.urls.to("regressions")
+    else:
+        ours = (event for event in board.events if not event.is_control)
+        events = sorted(ours, key=lambda event: -event.commit.position)
+        title, link = "Newest changes", visit.urls.to("regressions", state="all")
+    if not events:
+        return []
+    cards = (event_card(visit, event) for event in events[:_MOST_EVENTS])
+    return [heading(title, None, button("See all", link), level=html.H2), *cards]

@@ -1,0 +1,120 @@
+"""Each runner's hardware, limits, stack and gaps, and the files that could not be read."""
+
+import shlex
+
+from dash import html
+
+from ...analysis.causes import stack_differences
+from ...results import Track
+from ...text import counted, quantity
+from ..gaps import gaps
+from ..parts import Node, Page, box, commit_link, day, facts, heading, pill, runner_name, words
+from ..visit import Visit
+from ..widgets import Cell, Column, table
+from .event_card import series_label, series_link
+
+_MOST_GAPS = 200
+
+
+def runners(visit: Visit) -> Page:
+    tracks = list(visit.board.tracks.values())
+    top = heading("Runners", "Limits are as each runner measured them, and are what its roofline stands on.")
+    cards = box("cards wide", *(_card(visit, track) for track in tracks))
+    tables = [_failing(visit), problems_table(visit), _stacks(visit, tracks), _gaps(visit, tracks)]
+    return Page("Runners", [top, cards, *tables])
+
+
+def _card(visit: Visit, track: Track) -> Node:
+    board = visit.board
+    health, hardware, stale = board.health[track], board.history.hardware(track), board.staleness(track)
+    flags = [
+        *([pill(health.state, "bad")] if health.state != "ok" else []),
+        *([pill(f"stale: {stale}", "warn")] if stale else []),
+    ]
+    first = board.history.commit_at(track, 0)
+    listed: dict[str, Node] = {
+        "Newest commit": [commit_link(visit, health.commit, track), f" · {day(health.commit.date)}"],
+        "Measured": f"{counted(len(track.positions), 'commit')} since {day(first.date)}",
+    }
+    if hardware:
+        listed |= {
+            "Hardware": hardware.name,
+            "Host": hardware.host_cpu if hardware.host_cpu != hardware.name else None,
+            "Memory limit": quantity(hardware.bandwidth, "bytes/s"),
+            "Compute limit": quantity(hardware.flop_rate, "FLOP/s"),
+            "Empty launch": quantity(hardware.launch_floor, "seconds"),
+        }
+    stack = {
+        name: value for name, value in track.stack(len(track.positions) - 1).items() if value not in listed.values()
+    }
+    top = box("row spread", html.H2(runner_name(visit, track)), box("row", *(flags or [pill("up to date", "good")])))
+    return box("card" if health.state == "ok" else "card alarm", top, facts(listed | stack))
+
+
+def _runner(visit: Visit, track: Track) -> Cell:
+    return {"text": track.name, "colour": visit.board.colour(track)}
+
+
+def _failing(visit: Visit) -> Node:
+    board = visit.board
+    rows = [
+        [
+            _runner(visit, track),
+            words(board.groups[series.group].title),
+            words(series_label(series), href=series_link(visit, series)),
+        ]
+        for track in board.tracks.values()
+        for series in board.health[track].failing
+    ]
+    columns: list[Column] = [{"label": "runner"}, {"label": "family"}, {"label": "case", "prose": True}]
+    return table("failing", "Failed at their last run", columns, rows) if rows else None
+
+
+def problems_table(visit: Visit) -> Node:
+    rows = [[words(path), words(reason)] for path, reason in visit.board.history.problems]
+    columns: list[Column] = [{"label": "file", "prose": True}, {"label": "reason", "prose": True}]
+    return table("files", "Files that could not be read whole", columns, rows) if rows else None
+
+
+def _stacks(visit: Visit, tracks: list[Track]) -> Node:
+    rows: list[list[Cell]] = []
+    for track in tracks:
+        for column in [*reversed(track.stack_changes), 0]:
+            commit, stack = visit.board.history.commit_at(track, column), track.stack(column)
+            start = "began with " + ", ".join(f"{name} {value}".rstrip() for name, value in stack.items())
+            said = ", ".join(stack_differences(track.stack(column - 1), stack).values()) if column else start
+            link = words(commit.short, href=visit.link_to_commit(commit, track))
+            rows.append([_runner(visit, track), link, {"text": day(commit.date), "value": commit.date}, words(said)])
+    columns: list[Column] = [
+        {"label": "runner"},
+        {"label": "from"},
+        {"label": "date"},
+        {"label": "stack", "prose": True},
+    ]
+    return table("stacks", "Stack history", columns, rows)
+
+
+def _gaps(visit: Visit, tracks: list[Track]) -> Node:
+    history = visit.board.history
+    program = "kernelwatch" if history.families else "asv"
+    found = {track: gaps(history, track) for track in tracks}
+    rows: list[list[Cell]] = [
+        [
+            _runner(visit, track),
+            {"text": f"{gap.commits:,}", "value": gap.commits},
+            {"text": day(gap.date), "value": gap.date},
+            words(shlex.join([program, "run", f"{gap.after[:8]}..{gap.last[:8]}"]), "hash"),
+        ]
+        for track, own in found.items()
+        for gap in own[:_MOST_GAPS]
+    ]
+    columns: list[Column] = [
+        {"label": "runner"},
+        {"label": "commits not measured", "numeric": True},
+        {"label": "until"},
+        {"label": "to fill it"},
+    ]
+    cut = [f"Only the newest {_MOST_GAPS} gaps of each runner are listed."] * (
+        len(rows) < sum(map(len, found.values()))
+    )
+    return table("gaps", "Gaps", columns, rows, cut) if rows else None

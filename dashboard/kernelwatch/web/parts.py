@@ -1,0 +1,116 @@
+"""The small pieces that pages are built from."""
+
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+
+from dash import html
+
+from .. import tables
+from ..results import Commit, Track
+from ..text import quantity
+from .visit import Visit
+from .widgets import Cell, Column, Widget, table
+
+Node = Any  # A component, text, a list of those, or None for nothing.
+
+PLACES = {"elsewhere": "on another branch", "unknown": "unknown to git, placed by date"}
+
+
+class Page(NamedTuple):
+    title: str
+    body: list[Node]
+
+
+def box(classes: str, *children: Node) -> Node:
+    """A div without those of its children that are None or empty."""
+    return html.Div([child for child in children if child is not None and child != ""], className=classes)
+
+
+def heading(title: Node, subtitle: Node = None, *tools: Node, level: Any = html.H1) -> Node:
+    words = box("", level(title), html.P(subtitle) if subtitle else None)
+    return box("heading", words, box("row", *tools) if tools else None)
+
+
+def pill(text: str, tone: str = "") -> Node:
+    return html.Span(text, className=f"pill {tone}")
+
+
+def notice(content: Node, tone: str = "") -> Node:
+    return html.P(content, className=f"notice {tone}")
+
+
+def caption(text: str) -> Node:
+    return html.P(text, className="caption")
+
+
+def empty(title: str, advice: Node, *more: Node, level: Any = html.H2) -> Node:
+    return box("empty", level(title), html.P(advice), *more)
+
+
+def tile(label: str, figure: str, note: str = "", tone: str = "", href: str | None = None) -> Node:
+    content = [html.Span(label), html.Span(figure, className=f"figure {tone}"), html.Small(note)]
+    return html.A(content, href=href, className="tile") if href else box("tile", *content)
+
+
+def button(text: str, href: str) -> Node:
+    return html.A(text, href=href, className="button")
+
+
+def facts(listed: Mapping[str, Node]) -> Node:
+    pairs = ((html.Dt(name), html.Dd(value)) for name, value in listed.items() if value not in (None, "", "–"))
+    return html.Dl([each for pair in pairs for each in pair], className="facts")
+
+
+def runner_name(visit: Visit, track: Track) -> Node:
+    dot = html.I(className="dot", style={"color": visit.board.colour(track)})
+    return html.Span([dot, track.name], className="runner")
+
+
+def day(epoch_ms: int) -> str:
+    moment = datetime.fromtimestamp(epoch_ms / 1000, UTC)
+    return f"{moment.day} {moment:%b %Y}"
+
+
+def commit_link(visit: Visit, commit: Commit, track: Track | None = None) -> Node:
+    return html.A(commit.short, href=visit.link_to_commit(commit, track), className="hash")
+
+
+def place_of(visit: Visit, commit: Commit) -> str | None:
+    """Words for a commit that is off the branch. Without a repository all are, and none is singled out."""
+    return PLACES.get(commit.place) if visit.board.history.line else None
+
+
+def number(value: float | None, unit: str, tone: str = "") -> Cell:
+    if value is None:
+        return {}
+    cell: Cell = {"text": quantity(value, unit), "value": value}
+    return {**cell, "tone": tone} if tone else cell
+
+
+def words(text: str | None, tone: str = "", href: str = "") -> Cell:
+    cell: Cell = {"text": text} if text else {}
+    if text and tone:
+        cell["tone"] = tone
+    if text and href:
+        cell["href"] = href
+    return cell
+
+
+def shared_table(name: str, label: str, source: tables.Table, links: Sequence[str] = ()) -> Widget:
+    """Show one of the tables that the commands print. `links` are for the first column."""
+
+    def cell(content: tables.Cell, column: tables.Column) -> Cell:
+        if isinstance(content, str):
+            return words(content, "bad" if content == "failed" else "")
+        is_speedup = column.unit == "ratio" and content is not None
+        return number(content, column.unit or "", ("strong" if (content or 0) >= 1 else "warn") if is_speedup else "")
+
+    rows = [list(map(cell, row, source.columns)) for row in source.rows]
+    for row, link in zip(rows, links, strict=False):
+        row[0]["href"] = link
+    columns: list[Column] = [
+        {"label": column.title, "numeric": column.unit is not None, "unit": column.unit or ""}
+        for column in source.columns
+    ]
+    return table(name, label, columns, rows, source.notes)

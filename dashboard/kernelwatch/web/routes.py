@@ -1,0 +1,58 @@
+"""What is served beside the pages: the JSON API, the feed, the badge and the health check."""
+
+from pathlib import Path
+
+import flask
+from pydantic_core import to_json
+
+from .api import TWINS
+from .badge import badge
+from .feed import feed
+from .urls import Address, NotFound, Urls, unknown
+from .visit import Visit
+from .watcher import Watcher
+
+
+def _json(document: object, status: int = 200) -> flask.Response:
+    return flask.Response(to_json(document, inf_nan_mode="null"), status, mimetype="application/json")
+
+
+def routes(watcher: Watcher, urls: Urls, reports: Path) -> flask.Blueprint:
+    blueprint = flask.Blueprint("kernelwatch", __name__)
+
+    def visit(page: str = "", name: str = "") -> Visit:
+        params = {key: kept for key, values in flask.request.args.lists() if (kept := list(filter(None, values)))}
+        return Visit(watcher.board, urls, Address(page, name, params), reports)
+
+    @blueprint.get("/health")
+    def health() -> flask.Response:
+        history = watcher.board.history
+        counts = {"commits": len(history.commits), "problems": len(history.problems)}
+        return _json({"status": "stuck" if watcher.fault else "ok", "revision": watcher.revision, **counts})
+
+    @blueprint.get("/api", strict_slashes=False)
+    @blueprint.get("/api/<path:path>")
+    def api(path: str = "overview") -> flask.Response:
+        page, _, name = path.partition("/")
+        if page not in TWINS:
+            raise unknown("route", page, TWINS)
+        return _json(TWINS[page](visit(f"api/{page}", name)))
+
+    @blueprint.get("/feed.atom")
+    def atom() -> flask.Response:
+        return flask.Response(feed(visit("feed.atom")), mimetype="application/atom+xml")
+
+    @blueprint.get("/badge.svg")
+    def svg() -> flask.Response:
+        return flask.Response(badge(visit()), mimetype="image/svg+xml")
+
+    @blueprint.errorhandler(NotFound)
+    def not_found(missing: NotFound) -> flask.Response:
+        return _json({"error": str(missing)}, 404)
+
+    @blueprint.after_request
+    def never_stale(response: flask.Response) -> flask.Response:
+        response.cache_control.no_cache = True
+        return response
+
+    return blueprint

@@ -1,0 +1,78 @@
+"""Where each family or module stands on each runner: what the overview, its API and the badge say."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from ..analysis.changes import Change
+from ..results import Series, Track
+from .board import Board, Group, is_open_regression
+from .lines import Line, Selection
+
+RECENT_POINTS = 100
+_STEADYING_POINTS = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Standing:
+    group: Group
+    line: Line  # A family's speedup, or its time where it has no baseline; a module's values.
+    higher_is_better: bool
+    roofline_share: float | None
+    regressed: list[Change]  # The open ones.
+    failing: list[Series]
+
+    @property
+    def track(self) -> Track:
+        return self.line.track
+
+    @property
+    def value(self) -> float | None:
+        return _last(self.line)
+
+    @property
+    def open_regressions(self) -> int:
+        """Counted as events are."""
+        return len({(change.previous_column, change.column) for change in self.regressed})
+
+    @cached_property
+    def moved(self) -> float | None:
+        """The newest level over the level `RECENT_POINTS` ago."""
+        recent = self.line.trend.values[-RECENT_POINTS:]
+        if len(recent) < 2:
+            return None
+        ends = _STEADYING_POINTS if len(recent) >= 4 * _STEADYING_POINTS else 1
+        before, after = float(np.median(recent[:ends])), float(np.median(recent[-ends:]))
+        return after / before if before > 0 and after >= 0 else None
+
+
+_known: WeakKeyDictionary[Board, dict[str, list[Standing]]] = WeakKeyDictionary()
+
+
+def standings(board: Board) -> dict[str, list[Standing]]:
+    """By the group's name, in the order of `Board.tracks`."""
+    if board not in _known:
+        _known[board] = {name: _of_group(board, group) for name, group in board.groups.items()}
+    return _known[board]
+
+
+def _of_group(board: Board, group: Group) -> list[Standing]:
+    headline, times, shares = Selection(group), Selection(group, "time"), Selection(group, "roofline")
+    found = []
+    for track, own in group.series.items():
+        selection, line = headline, headline.line(board, track)
+        if group.is_family and _last(line) is None:
+            selection, line = times, times.line(board, track)
+        failing = [series for series in board.health[track].failing if series.group == group.name]
+        if line and (failing or _last(line) is not None):
+            changes = (change for series in own for change in board.changes_of.get(series, []))
+            share = _last(shares.line(board, track)) if group.is_family else None
+            regressed = list(filter(is_open_regression, changes))
+            found.append(Standing(group, line, selection.higher_is_better, share, regressed, failing))
+    return found
+
+
+def _last(line: Line | None) -> float | None:
+    return float(line.trend.values[-1]) if line and len(line.trend.values) else None

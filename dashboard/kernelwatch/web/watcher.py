@@ -1,0 +1,59 @@
+"""Keeps a board up to date as results arrive."""
+
+import logging
+import threading
+import time
+
+from ..analysis.finder import ChangeFinder
+from ..errors import UserError
+from ..project import Project
+from ..results import History, Store
+from ..results.store import Progress
+from .board import Board
+from .standings import standings
+
+_LEAST_PAUSE = 2.0
+# Looking at a large folder takes a while, and most of the time belongs to the pages.
+_PAUSE_PER_WORK = 3
+
+_log = logging.getLogger(__name__)
+
+
+class Watcher:
+    """A request takes `board` once and keeps it: a new one is swapped in only when it is ready."""
+
+    def __init__(self, project: Project, progress: Progress = iter) -> None:
+        self._store, self._finder = Store(project), ChangeFinder()
+        self.board = self._analyse(self._store.refresh(progress))
+        self.fault: str | None = None  # Why the board is no longer updated.
+
+    @property
+    def revision(self) -> str:
+        """Differs whenever an open page should be drawn again."""
+        return self.board.revision + ("-stuck" if self.fault else "")
+
+    def _analyse(self, history: History) -> Board:
+        board = Board(history, self._finder.find(history))
+        # Worked out here, so that no visitor waits for it.
+        standings(board)
+        _ = board.open_regressions
+        return board
+
+    def look(self) -> None:
+        try:
+            history = self._store.refresh()
+            if history is not self.board.history:
+                self.board = self._analyse(history)
+            self.fault = None
+        except UserError as error:
+            self.fault = str(error)
+        except Exception:
+            _log.exception("Reading the results failed")
+            self.fault = "reading them failed, and the server's log says why"
+
+    def watch(self, stop: threading.Event) -> None:
+        pause = _LEAST_PAUSE
+        while not stop.wait(pause):
+            start = time.monotonic()
+            self.look()
+            pause = max(_LEAST_PAUSE, _PAUSE_PER_WORK * (time.monotonic() - start))
