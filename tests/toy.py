@@ -4,8 +4,13 @@ import json
 import os
 import subprocess
 import sys
+import time
+from ast import literal_eval
+from itertools import product
 from pathlib import Path
 from textwrap import dedent, indent
+
+import psutil
 
 ROOT = Path(__file__).parents[1]
 
@@ -42,6 +47,20 @@ track_time, track_host_time, track_error = family.benchmarks()
 def package_source(body="return 2 * x"):
     """The toy package, with this as the body of its kernel `double(x)`."""
     return f"import os, time\nimport torch\n\ndef double(x):\n{indent(dedent(body).strip(), '    ')}\n"
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.05)
+
+
+def has_ended(pid):
+    try:
+        return psutil.Process(int(pid)).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
 
 
 class Toy:
@@ -97,3 +116,22 @@ class Toy:
         with self.start(program, *args, env=env) as process:
             stdout, stderr = process.communicate()
         return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
+
+    def result_file(self, commit):
+        (path,) = self.results.glob(f"*/{commit[:8]}-*.json")
+        return path
+
+    def rows(self, commit):
+        stored = json.loads(self.result_file(commit).read_text())
+        return {name: dict(zip(stored["result_columns"], row, strict=False)) for name, row in stored["results"].items()}
+
+    def cells(self, commit, benchmark="toy.track_time"):
+        """A benchmark's stored values, by their parameters."""
+        row = self.rows(commit)[benchmark]
+        keys = [tuple(map(literal_eval, texts)) for texts in product(*row["params"])]
+        return dict(zip(keys, row["result"] or [None] * len(keys), strict=True))
+
+    def evidence(self, commit):
+        """The evidence lines, by case."""
+        lines = map(json.loads, self.result_file(commit).with_suffix(".evidence.jsonl").read_text().splitlines())
+        return {line["case"]: line for line in lines if "case" in line}

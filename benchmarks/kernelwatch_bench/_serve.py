@@ -12,6 +12,7 @@ from typing import Any
 
 from ._hardware import describe, measure_limits
 from ._measure import Announce, measure_case, reason_of
+from ._package import pin
 from ._record import Outline, Record, Request
 from ._suite import load_family
 
@@ -31,6 +32,7 @@ def serve(pipe: Connection, log: Path, environment: Mapping[str, str]) -> None:
         "hardware": describe,
         "limits": measure_limits,
         "family": _outline,
+        "discover": _discover,
         "measure": lambda request: measure_case(request, announce),
         "rehearse": lambda request: _rehearse(request, announce),
     }
@@ -61,6 +63,13 @@ def _outline(suite: Path, name: str) -> Outline | None:
     if family is None:
         return None
     return Outline(family.title, family.version, list(family._cases), [case.name for case in family._small_cases()])
+
+
+def _discover(package: Path, suite: Path, listing: Path) -> None:
+    from asv_runner.discovery import _discover as discover
+
+    pin(package.name, package)
+    discover([str(suite), str(listing)])
 
 
 def _rehearse(request: Request, announce: Announce) -> Record:

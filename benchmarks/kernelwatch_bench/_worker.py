@@ -60,6 +60,10 @@ class Worker:
         """Outline a suite module's family, if it declares one. A module that fails to import loses the worker."""
         return cast(Outline | None, self._ask("family", suite, name))
 
+    def discover(self, package: Path, suite: Path, listing: Path) -> None:
+        """Have asv list the suite's benchmarks into a file, without importing torch all over again."""
+        self._ask("discover", package, suite, listing)
+
     def measure(self, request: Request) -> Record:
         """Measure a case. Whatever takes the process down is marked failed, and the rest is measured in a new one."""
         lost: dict[str, Outcome] = {}

@@ -12,11 +12,6 @@ from kernelwatch_bench._gate import PoisonedAllocations  # noqa: E402
 from kernelwatch_ops import _device  # noqa: E402
 
 
-def pytest_runtest_setup(item):
-    if item.get_closest_marker("gpu") and not HAS_GPU:
-        pytest.skip("needs a GPU")
-
-
 @pytest.fixture(autouse=True)
 def seeded():
     torch.manual_seed(0)

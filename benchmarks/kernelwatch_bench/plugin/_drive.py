@@ -7,6 +7,7 @@ import json
 import os
 import sys
 import threading
+from pathlib import Path
 from typing import Any
 
 from asv.benchmarks import Benchmarks
@@ -17,10 +18,27 @@ from asv.util import UserError
 
 from .._benchmarks import ATTRIBUTE
 from .._selection import Selection
+from .._suite import module_names
+from .._worker import Worker, WorkerLost
 from ._session import session
 from ._stored import case_names
 
 _stock_discover = Benchmarks.discover
+
+
+def _discover(conf: Config, *args: Any, **kwargs: Any) -> Benchmarks:
+    try:
+        return _stock_discover(conf, *args, **kwargs)
+    except UserError:
+        # asv's own error says only that something failed.
+        suite = Path(conf.benchmark_dir).resolve()
+        with Worker() as worker:
+            for name in module_names(suite):
+                try:
+                    worker.family(suite, name)
+                except WorkerLost as error:
+                    raise UserError(f"{conf.benchmark_dir}/{name}.py cannot be imported: {error}") from error
+        raise
 
 
 def _narrowed(benchmarks: Benchmarks, selection: Selection, quick: bool) -> Benchmarks:
@@ -45,7 +63,6 @@ def _narrowed(benchmarks: Benchmarks, selection: Selection, quick: bool) -> Benc
             benchmarks.benchmark_selection[name] = [i for i, case in enumerate(case_names(benchmark)) if case in cases]
         else:
             left_out.add(name)
-    session.report("selected", cases=chosen)
     return benchmarks.filter_out(left_out)
 
 
@@ -60,9 +77,7 @@ def _run(request: dict[str, Any]) -> None:
     conf.results_dir = request["results"]
     session.peers, session.resume = request["peers"], request["resume"]
     selection = Selection(request["families"], request["filters"], request["overrides"])
-    Benchmarks.discover = lambda *args, **kwargs: _narrowed(
-        _stock_discover(*args, **kwargs), selection, request["quick"]
-    )
+    Benchmarks.discover = lambda *args, **kwargs: _narrowed(_discover(*args, **kwargs), selection, request["quick"])
     status = Run.run(
         conf,
         range_spec=request["commits"],

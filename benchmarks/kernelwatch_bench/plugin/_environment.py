@@ -10,6 +10,7 @@ from asv import util
 from asv.environment import Environment, EnvironmentUnavailable
 
 from .._settings import package_path
+from .._worker import Worker, WorkerLost
 from ._session import session
 
 
@@ -57,9 +58,18 @@ class RunnerEnvironment(Environment):
 
     def run(self, args: list[str], **kwargs: Any) -> Any:
         """Run asv's own scripts, which discover the suite and run any ordinary benchmarks in it."""
+        if args[1:2] == ["discover"]:
+            return self._discover(*map(Path, args[2:]))
         path = os.pathsep.join([str(self.package.parent), *filter(None, sys.path)])
         # asv's script drops PYTHONPATH's entries unless ASV_PYTHONPATH is set too.
         search = {"PYTHONPATH": path, "ASV_PYTHONPATH": str(self.package.parent)}
         kwargs["env"] = {**kwargs.get("env", os.environ), **self._global_env_vars, **search}
         kwargs["timeout"] = kwargs.get("timeout") or self._install_timeout
         return util.check_output([sys.executable, *args], **kwargs)
+
+    def _discover(self, suite: Path, listing: Path) -> None:
+        with Worker(self._install_timeout, self.env_vars) as worker:
+            try:
+                worker.discover(self.package, suite, listing)
+            except WorkerLost as error:
+                raise util.UserError(worker.output() or str(error)) from error

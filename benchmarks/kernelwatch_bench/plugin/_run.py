@@ -58,7 +58,7 @@ def _run_families(benchmarks: Benchmarks, env: RunnerEnvironment, results: Resul
     rounds = 1 if options.get("quick") else int(attributes.get("rounds", families[0].rounds))
     # When asv interleaves commits, it asks for one round at a time.
     rounds = len(options.get("run_rounds") or range(rounds))
-    session.report("commit", commit=results.commit_hash, steps=rounds * len(requests))
+    session.report("commit", commit=results.commit_hash, cases=len(requests), rounds=rounds)
     if not requests:
         return
 

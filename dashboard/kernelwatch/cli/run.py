@@ -1,0 +1,105 @@
+"""`kernelwatch run`: measure commits on this runner."""
+
+import tempfile
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+from ..analysis.family_tables import snapshot_tables
+from ..analysis.snapshots import snapshots_at
+from ..git import Revision
+from ..project import Project, find_project
+from ..results import load_history
+from ..runs.launch import Event
+from ..runs.record import RunOptions, commits_to_measure, has_uncommitted_kernels, record
+from ..text import counted, one_line
+from ._reading import Format, print_tables, warn
+
+
+def run(
+    revisions: Annotated[
+        str, typer.Argument(metavar="[RANGE]", help="A commit, a range such as v1..main, or ALL for the whole branch.")
+    ] = "HEAD",
+    family: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Only this family. Repeatable.")] = None,
+    case: Annotated[
+        list[str] | None, typer.Option(metavar="KEY=VALUE", help="Only cases with this parameter. Repeatable.")
+    ] = None,
+    param: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY=VALUE", help="Try the cases at another value, outside the history. Repeatable."),
+    ] = None,
+    quick: Annotated[bool, typer.Option("--quick", help="One round of the small cases, outside the history.")] = False,
+    peers: Annotated[bool, typer.Option("--peers", help="Also time the outside libraries that are installed.")] = False,
+    kernel_changes: Annotated[
+        bool, typer.Option("--kernel-changes", help="Only commits that touch the package under test.")
+    ] = False,
+    again: Annotated[bool, typer.Option("--again", help="Measure what is already recorded, and replace it.")] = False,
+    runner: Annotated[str | None, typer.Option(metavar="NAME", help="Default: named after the hardware.")] = None,
+    results: Annotated[
+        Path | None, typer.Option(metavar="DIR", file_okay=False, help="Record here. Default: asv.conf.json's folder.")
+    ] = None,
+    rounds: Annotated[int | None, typer.Option(min=1, help="Processes that each case is timed in. Default: 2.")] = None,
+    timeout: Annotated[
+        float | None, typer.Option(min=0.1, metavar="SECONDS", help="When a kernel counts as hung. Default: asv's.")
+    ] = None,
+    verbose: Annotated[bool, typer.Option("--verbose", help="Show what asv and the kernels print.")] = False,
+) -> None:
+    """Measure commits on this runner, leaving alone what is already recorded. Exits 1 if anything fails."""
+    project = find_project()
+    options = RunOptions(runner, family or (), case or (), param or (), quick, peers, again, rounds, timeout, verbose)
+    commits = commits_to_measure(project, revisions, kernel_changes=kernel_changes)
+    if not commits:
+        warn(f"{revisions} holds no commit{' that touches the kernels' if kernel_changes else ''}: nothing to measure")
+        return
+    if has_uncommitted_kernels(project):
+        warn("uncommitted edits to the kernels are not measured: commit them, or use `kernelwatch check`")
+    with ExitStack() as cleanup:
+        if results is None and not options.belongs_in_history:
+            results = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
+        project = replace(project, results=(results or project.results).resolve())
+        runner, failures = _follow(record(project, commits, options), commits)
+        _print_newest(project, commits[-1], runner, options.families)
+    raise typer.Exit(1 if failures else 0)
+
+
+def _follow(events: Iterable[Event], commits: Sequence[Revision]) -> tuple[str, int]:
+    """Show the progress on stderr, and return the runner's name and how many things failed."""
+    numbered = {commit.hash: (number, commit) for number, commit in enumerate(commits, start=1)}
+    console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+    columns = (TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
+    runner, failures = "", 0
+    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
+        task = progress.add_task("Starting", total=None)
+        for event in events:
+            match event["event"]:
+                case "runner":
+                    runner = event["name"]
+                    stack = ", ".join(f"{name} {version}" for name, version in event["stack"].items())
+                    console.print(one_line(f"Runner {runner}: {event['hardware']}; {stack}"))
+                case "commit":
+                    number, commit = numbered[event["commit"]]
+                    work = counted(event["cases"], "case") if event["cases"] else "already recorded"
+                    console.print(one_line(f"[{number}/{len(commits)}] {commit.hash[:8]} {commit.subject}: {work}"))
+                    progress.reset(task, total=event["cases"] * event["rounds"], description=commit.hash[:8])
+                case "case":
+                    progress.update(task, advance=1, description=event["family"])
+                    for label, reason in event["failures"].items():
+                        failures += 1
+                        console.print(one_line(f"  {event['family']} {event['case']}: {label} failed: {reason}"))
+                case "note":
+                    console.print(one_line(event["text"]))
+    return runner, failures
+
+
+def _print_newest(project: Project, commit: Revision, runner: str, families: Sequence[str]) -> None:
+    history = load_history(project)
+    wanted = {name.replace("-", "_") for name in families}
+    snapshots = snapshots_at(history, history.find_commit(commit.hash), project.settings().runner_of(runner))
+    shown = [snapshot for snapshot in snapshots if not wanted or snapshot.family.family in wanted]
+    print_tables([table for snapshot in shown for table in snapshot_tables(snapshot)], Format.TEXT)

@@ -1,0 +1,78 @@
+"""Measure commits on this runner, into asv result files."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from ..errors import UserError
+from ..git import Repository, Revision
+from ..project import Project
+from .launch import Event, events_of
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    runner: str | None = None
+    families: Sequence[str] = ()
+    filters: Sequence[str] = ()
+    overrides: Sequence[str] = ()
+    quick: bool = False
+    peers: bool = False
+    again: bool = False
+    rounds: int | None = None
+    timeout: float | None = None
+    verbose: bool = False
+
+    @property
+    def belongs_in_history(self) -> bool:
+        return not (self.quick or self.overrides)
+
+
+def commits_to_measure(project: Project, revisions: str, *, kernel_changes: bool) -> list[Revision]:
+    """Return a commit, a range's first-parent line, or for ALL the whole branch, oldest first."""
+    repository = _repository(project)
+    touching = _package(project) if kernel_changes else None
+    if revisions == "ALL":
+        return repository.first_parents(repository.resolve(project.tip() or "HEAD"), touching)
+    if ".." in revisions:
+        for end in filter(None, revisions.replace("...", "..").split("..")):
+            repository.resolve(end)
+        return repository.first_parents(revisions, touching)
+    commit = repository.resolve(revisions.removesuffix("^!"))
+    return repository.first_parents(f"{commit}^!", touching)
+
+
+def has_uncommitted_kernels(project: Project) -> bool:
+    return bool(_repository(project).run("status", "--porcelain", "--", _package(project)))
+
+
+def record(project: Project, commits: Sequence[Revision], options: RunOptions) -> Iterator[Event]:
+    """Measure whatever the results folder lacks of these commits, and yield the progress."""
+    if not options.belongs_in_history and project.results == (project.root / project.config.results_dir).resolve():
+        raise UserError("--quick and --param results stay out of the history: give --results another folder")
+    attributes = {"rounds": options.rounds, "timeout": options.timeout}
+    request = {
+        "config": str(project.config_file),
+        "results": str(project.results),
+        "commits": [commit.hash for commit in commits],
+        "runner": options.runner,
+        "families": options.families,
+        "filters": options.filters,
+        "overrides": options.overrides,
+        "quick": options.quick,
+        "peers": options.peers,
+        "resume": not options.again,
+        "attributes": {name: value for name, value in attributes.items() if value},
+    }
+    return events_of("kernelwatch_bench.plugin._drive", request, project.root, verbose=options.verbose)
+
+
+def _repository(project: Project) -> Repository:
+    if project.repository is None:
+        raise UserError(f'there is no git repository to take commits from: check "repo" in {project.config_file}')
+    return project.repository
+
+
+def _package(project: Project) -> str:
+    if package := project.settings().package:
+        return str(package)
+    raise UserError('kernelwatch.toml must name the package under test, as in: package = "src/my_kernels"')

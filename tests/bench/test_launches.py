@@ -1,0 +1,37 @@
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+SCRIPT = """
+import json, triton, triton.language as tl
+from triton.backends.compiler import GPUTarget
+from kernelwatch_bench._launches import code_hash
+
+@triton.jit
+def plain(x):
+    tl.store(x, tl.load(x) * 3)
+
+@triton.jit
+def renamed(pointer):
+    # A comment, and another line.
+    value = tl.load(pointer)
+    tl.store(pointer, value * 3)
+
+@triton.jit
+def changed(x):
+    tl.store(x, tl.load(x) * 5)
+
+sources = [triton.compiler.ASTSource(each, {each.arg_names[0]: "*fp32"}) for each in (plain, renamed, changed)]
+print(json.dumps([code_hash(triton.compile(each, GPUTarget("cuda", 90, 32)).kernel) for each in sources]))
+"""
+
+
+def test_the_fingerprint_follows_instructions_and_not_names_or_comments(tmp_path):
+    pytest.importorskip("triton")
+    (tmp_path / "kernels.py").write_text(SCRIPT)
+    env = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
+    plain, renamed, changed = json.loads(subprocess.check_output([sys.executable, tmp_path / "kernels.py"], env=env))
+    assert plain == renamed != changed

@@ -1,0 +1,123 @@
+"""One case through a worker, on whatever device there is."""
+
+from textwrap import dedent
+
+import pytest
+
+from kernelwatch_bench._evidence import add_round
+from kernelwatch_bench._record import WITH_PEERS, Request
+from kernelwatch_bench._timer import alternate
+from kernelwatch_bench._worker import Worker
+from toy import SUITE, package_source
+
+
+@pytest.fixture
+def measure(tmp_path):
+    def run(body="return 2 * x", *, suite=SUITE, extra="", case="size=8", **options):
+        (tmp_path / "suite").mkdir()
+        (tmp_path / "suite/__init__.py").touch()
+        (tmp_path / "suite/toy.py").write_text(suite + dedent(extra))
+        packages = {}
+        for tag, text in (body if isinstance(body, dict) else {"": body}).items():
+            packages[tag] = tmp_path / tag / "toy_ops"
+            packages[tag].mkdir(parents=True)
+            (packages[tag] / "__init__.py").write_text(package_source(text))
+        with Worker() as worker:
+            return worker.measure(Request(tmp_path / "suite", "toy", case, packages, **options))["implementations"]
+
+    return run
+
+
+def test_an_element_left_unwritten_fails_though_stale_memory_holds_the_answer(measure):
+    kernel = measure("2 * x\nout = torch.empty_like(x)\nout[1:] = 2 * x[1:]\nreturn out")["kernel"]
+    assert kernel["status"] == "failed"
+    assert "at [0] it gives nan" in kernel["reason"]
+
+
+def test_pytorchs_own_not_implemented_is_a_failure(measure):
+    kernel = measure("return x.to_sparse().softmax(0)")["kernel"]
+    assert kernel["status"] == "failed"
+    assert kernel["reason"].startswith("NotImplementedError")
+
+
+def test_an_argument_that_the_commit_lacks_is_a_skip(measure):
+    outcomes = measure(suite=SUITE.replace('need("double")', 'need("double", "out")'))
+    assert outcomes == {"kernel": {"status": "skipped", "reason": "double takes no argument 'out' at this commit"}}
+
+
+def test_a_kernel_that_spoils_its_input_spoils_no_one_elses(measure):
+    outcomes = measure("return x.zero_()")
+    assert [each["status"] for each in outcomes.values()] == ["failed", "measured"]
+
+
+def test_rivals_are_gated_and_answer_for_themselves(measure):
+    rivals = """
+        @family.baseline
+        def cheat(case, x):
+            return Call(lambda x: x, x)
+
+        @family.peer
+        def absent(case, x):
+            import no_such_library
+
+        @family.peer
+        def crashing(case, x):
+            __import__("os")._exit(3)
+
+        @family.floor
+        def copy(case, x):
+            return Call(torch.neg, x)
+    """
+    outcomes = measure(extra=rivals, roles=WITH_PEERS)
+    assert {label: each["status"] for label, each in outcomes.items()} == {
+        "kernel": "measured",
+        "baseline:eager": "measured",
+        "baseline:cheat": "failed",
+        "peer:absent": "skipped",
+        "peer:crashing": "failed",
+        "floor:copy": "measured",
+    }
+    assert outcomes["peer:crashing"]["reason"] == "crashed: exit status 3"
+
+
+def test_two_versions_share_a_process(measure):
+    outcomes = measure({"base": "return 2 * x", "head": "return 2.002 * x"})
+    assert outcomes["kernel@base"]["error"] == 0
+    assert outcomes["kernel@head"]["error"] == pytest.approx(1e-3, rel=1e-3)
+
+
+def test_a_one_off_value_must_have_its_parameters_type(measure):
+    assert measure(case="size=big")["kernel"]["reason"] == "ValueError: size takes a value like 8, not big"
+
+
+def test_timers_take_turns_in_both_directions():
+    class Constant:
+        def turn(self):
+            return [1.0]
+
+    order = []
+    alternate({"a": Constant(), "b": Constant()}, order.append)
+    assert "".join(order) == "abbaabbaab"
+
+
+@pytest.mark.parametrize("failing_round", [0, 1])
+def test_a_failure_in_any_round_leaves_no_time(failing_round):
+    line = {}
+    for index in range(2):
+        good = {"status": "measured", "samples": [1.0], "host_samples": [1.0]}
+        outcome = {"status": "failed", "reason": "a race"} if index == failing_round else good
+        add_round(line, {"implementations": {"kernel": outcome}})
+    assert line == {"implementations": {"kernel": {"status": "failed", "reason": "a race"}}}
+
+
+@pytest.mark.gpu
+def test_a_kernel_that_does_no_work_in_the_graph_fails(measure):
+    remembering = "if not hasattr(double, 'kept'): double.kept = 2 * x\nx + 1\nreturn double.kept"
+    assert "it gives nan" in measure(remembering)["kernel"]["reason"]
+
+
+@pytest.mark.gpu
+def test_a_fault_on_the_card_costs_only_its_own_cell(measure):
+    outcomes = measure("return x[torch.full((8,), 99, device=x.device)]")
+    assert outcomes["kernel"]["status"] == "failed"
+    assert outcomes["baseline:eager"]["launch_count"] == 1
