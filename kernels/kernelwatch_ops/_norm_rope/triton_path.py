@@ -1,11 +1,30 @@
 """norm-rope as one Triton launch."""
 
+from typing import NamedTuple
+
 import torch
 import triton
 import triton.language as tl
+from triton.language.extra.cuda import gdc_launch_dependents, gdc_wait
 
-# With four warps, a thread holds 16 bytes of each chunk of one row.
-_ROWS = 16
+from .._device import Card, card_of
+
+
+class _Launch(NamedTuple):
+    rows: int
+    warps: int
+    release_early: bool
+    """Let the next kernel start at once, and not only after this one's loads."""
+
+
+def _launch_for(rows: int, dim: int, card: Card) -> _Launch:
+    if rows <= card.multiprocessors:
+        # Latency is all that counts, so spread the heads as thinly as they go.
+        return _Launch(rows=4, warps=2, release_early=True)
+    if rows * dim <= 8192 * card.multiprocessors:
+        return _Launch(rows=8, warps=2, release_early=True)
+    # Once a grid fills the card, an early successor takes its places unevenly and slows both.
+    return _Launch(rows=16, warps=4, release_early=False)
 
 
 @triton.jit(do_not_specialize=["rows", "table_rows"])
@@ -26,6 +45,8 @@ def _norm_rope_kernel(
     HEADS: tl.constexpr,
     DIM: tl.constexpr,
     ROWS: tl.constexpr,
+    OVERLAP: tl.constexpr,
+    RELEASE_EARLY: tl.constexpr,
 ) -> None:
     # A row is one head of one token. It is read in chunks as wide as the rotation, so that no lane idles at D 192,
     # every chunk has the same layout, and nothing passes through shared memory.
@@ -37,6 +58,11 @@ def _norm_rope_kernel(
     q += o_token * q_token_stride + o_head * q_head_stride + o_channel
     out += o_token * out_token_stride + o_head * out_head_stride + o_channel
 
+    if OVERLAP:
+        if RELEASE_EARLY:
+            gdc_launch_dependents()
+        # Only the launch overlaps the kernel before: no memory is touched until that has finished.
+        gdc_wait()
     position = tl.load(positions + o_token * positions_stride, mask=m_row, other=0).to(tl.int64)
     tail = tl.load(q + PLAIN, mask=m_row, other=0.0).to(tl.float32)
     chunks = ()  # type: tuple[tl.tensor, ...]
@@ -49,6 +75,8 @@ def _norm_rope_kernel(
     for i in tl.static_range(len(chunks)):
         squares += chunks[i] * chunks[i]
     scale = tl.rsqrt(tl.sum(squares, 1, keep_dims=True) * (1.0 / DIM) + eps)
+    if OVERLAP and not RELEASE_EARLY:
+        gdc_launch_dependents()
     for i in tl.static_range(len(chunks)):
         tl.store(out + 64 * i, chunks[i] * scale, mask=m_row & (64 * i + o_channel < PLAIN))
 
@@ -61,7 +89,10 @@ def _norm_rope_kernel(
 def norm_rope(q: torch.Tensor, freqs_cis: torch.Tensor, positions: torch.Tensor, eps: float, out: torch.Tensor) -> None:
     tokens, heads, dim = q.shape
     rows = tokens * heads
-    _norm_rope_kernel[(-(-rows // _ROWS),)](
+    card = card_of(q.device)
+    launch = _launch_for(rows, dim, card)
+    overlap = card.capability >= 90
+    _norm_rope_kernel[(-(-rows // launch.rows),)](
         q,
         freqs_cis,
         positions,
@@ -77,6 +108,9 @@ def norm_rope(q: torch.Tensor, freqs_cis: torch.Tensor, positions: torch.Tensor,
         positions_stride=positions.stride(0),
         HEADS=heads,
         DIM=dim,
-        ROWS=_ROWS,
-        num_warps=4,
+        ROWS=launch.rows,
+        OVERLAP=overlap,
+        RELEASE_EARLY=launch.release_early,
+        num_warps=launch.warps,
+        **({"launch_pdl": True} if overlap else {}),
     )
