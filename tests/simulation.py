@@ -1,0 +1,84 @@
+"""Simulated pull requests, taken through the rounds and the verdict that `check` uses.
+
+    python tests/simulation.py [REPORT...]
+
+Given reports of changes that changed nothing, it takes each case's noise from them.
+"""
+
+import math
+import random
+import statistics
+import sys
+from collections import Counter, defaultdict
+from pathlib import Path
+from typing import NamedTuple
+
+from kernelwatch.analysis.verdict import judge, read_report
+from kernelwatch.runs.pairing import Job
+from kernelwatch.runs.rounds import Packages, Rounds
+from kernelwatch.settings import Settings
+from reports import measured, report
+
+BUILD_BIAS = 0.003
+DISTURBED_SHARE = 0.02
+
+
+class Noise(NamedTuple):
+    family: str
+    clock: str
+    sigma: float
+    """Of one pair's log ratio."""
+
+
+def h100_noise():
+    """Processes differ by 0.1 to 0.4%, or 1% on a power-bound kernel. No credit is taken for sharing a process."""
+    spreads = [0.001, 0.002, 0.003, 0.004] * 4 + [0.01]
+    return [Noise(f"family{n // 34}", "cold", math.sqrt(2) * spreads[n % len(spreads)]) for n in range(170)]
+
+
+def noise_in(paths):
+    ratios = defaultdict(list)
+    for case in (case for path in paths for case in read_report(Path(path)).cases if case.time):
+        ratios[case.family, case.clock, case.case] += [math.log(pair.head / pair.base) for pair in case.time]
+    return [Noise(*key[:2], math.hypot(*found) / math.sqrt(len(found))) for key, found in ratios.items()]
+
+
+class Card:
+    """Stands in for the measuring process. The pull request rebuilds one family, and may slow one case of it."""
+
+    def __init__(self, noise, seed, slowdown):
+        self._noise, self._random = noise, random.Random(seed)
+        self.target = self._random.choice([n for n, case in enumerate(noise) if case.clock != "wall"])
+        self._truth = [self._random.gauss(0, BUILD_BIAS) for _ in noise]
+        self._truth[self.target] += math.log(slowdown)
+
+    def round(self, jobs, packages, apart):
+        for number in (int(job.case) for job in jobs):
+            family, clock, sigma = self._noise[number]
+            ratio = self._random.gauss(self._truth[number], sigma)
+            if self._random.random() < DISTURBED_SHARE:
+                ratio += self._random.choice([-1, 1]) * self._random.uniform(0.02, 0.2)
+            head = measured("rebuilt") if family == self._noise[self.target].family else measured()
+            sides = {"base": measured() | {"time": 1e-5}, "head": head | {"time": 1e-5 * math.exp(ratio)}}
+            yield {"clock": clock, "sides": sides}
+
+
+def simulate(noise, seeds, slowdown):
+    """Count the pull requests in which the slowed case was `found`, another `alarmed`, or the verdict `unsure`."""
+    counts = Counter()
+    jobs = [Job(Path(), case.family, str(number)) for number, case in enumerate(noise)]
+    for seed in seeds:
+        card = Card(noise, seed, slowdown)
+        rounds = Rounds(card, report(), jobs, Packages(Path(), Path()), lambda items, *_: items)
+        verdict = judge([rounds.settle(Settings())], Settings())
+        accused = {int(row.case.case) for row in verdict.rows if row.blocks}
+        slowed = {card.target} if slowdown > 1 else set()
+        counts.update(found=bool(accused & slowed), alarmed=bool(accused - slowed), unsure=verdict.result == "unsure")
+    return counts
+
+
+if __name__ == "__main__":
+    noise = noise_in(sys.argv[1:]) if sys.argv[1:] else h100_noise()
+    print(f"{len(noise)} cases, median noise of a pair {statistics.median(case.sigma for case in noise):.2%}")
+    print("1,000 clean pull requests:", dict(simulate(noise, range(1000), 1)))
+    print("500 with one case 5% slower:", dict(simulate(noise, range(1000, 1500), 1.05)))
