@@ -7,6 +7,7 @@ import typer
 from rich.console import Console
 from rich.progress import track
 
+from ..project import Project
 from ..runs.check import CheckOptions
 from ..runs.pairing import Selection
 from ..text import counted
@@ -19,15 +20,15 @@ Cases = Annotated[
 Runner = Annotated[str | None, typer.Option(help="This runner's name.", show_default="from its hardware")]
 Timeout = Annotated[
     float | None,
-    typer.Option(min=0.1, max=86400, help="Seconds after which a case counts as hung.", show_default="300"),
+    typer.Option(min=0.1, max=86400, help="Seconds after which a case counts as hung.", show_default="as asv's"),
 ]
 
 
 def options_of(
-    families: Families, cases: Cases, runner: Runner, timeout: Timeout, baselines: bool = False
+    project: Project, families: Families, cases: Cases, runner: Runner, timeout: Timeout, baselines: bool = False
 ) -> CheckOptions:
     selection = Selection(families or (), cases or ())
-    return CheckOptions(selection, runner, baselines, timeout or CheckOptions.timeout)
+    return CheckOptions(selection, runner, baselines, timeout or project.config.default_benchmark_timeout)
 
 
 def progress(items: Iterable[Any], total: int, title: str) -> Iterable[Any]:

@@ -31,7 +31,7 @@ def bisect(
     if bad is None:
         good, _, bad = good.partition("..")
     project = find_project()
-    finding = run_bisect(project, good, bad or "HEAD", options_of(family, case, runner, timeout), progress)
+    finding = run_bisect(project, good, bad or "HEAD", options_of(project, family, case, runner, timeout), progress)
     if form == Format.JSON:
         print_json(_as_json(finding))
     else:

@@ -38,7 +38,7 @@ def check(
     """Measure a change against its merge base. Exit 0 if clean, 1 if regressed or broken, 2 if it could not tell."""
     project = find_project()
     folder = _prepare(project, output)
-    verdict = run_check(project, base, head, options_of(family, case, runner, timeout, baselines), progress)
+    verdict = run_check(project, base, head, options_of(project, family, case, runner, timeout, baselines), progress)
     (report,) = verdict.reports
     forms = {
         Format.TEXT: as_text(verdict) + "\n",

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ..errors import UserError
 from ..git import Repository
-from ..project import Project, find_project
+from ..project import Project, parse_config
 from ..results.accepted import ACCEPTED_FILE, Entry, parse_accepted
 from ..settings import SETTINGS_FILE, Settings, parse_settings, read_text
 
@@ -35,11 +35,8 @@ class Tree:
     def project(self) -> Project:
         """The checkout's project, with this tree's asv.conf.json."""
         name = (self.checkout.config_file or Path("asv.conf.json")).name
-        if not (text := self._text(name)):
-            return self.checkout
-        folder = Path(tempfile.mkdtemp(dir=self.scratch))
-        (folder / name).write_text(text, encoding="utf-8")
-        return replace(self.checkout, config=find_project(start=folder).config)
+        text = self._text(name)
+        return replace(self.checkout, config=parse_config(text, self._source(name))) if text else self.checkout
 
     def settings(self) -> Settings:
         return parse_settings(self._text(SETTINGS_FILE), self._source(SETTINGS_FILE))
