@@ -1,0 +1,65 @@
+"""One call's tensors and options, as every path takes them, and the scratch memory that it needs."""
+
+from typing import NamedTuple
+
+import torch
+
+KEY_TILE = 128
+"""So many keys share a scale. No more than this need no scratch memory."""
+
+
+class Problem(NamedTuple):
+    """Checked arguments. `q`, `k`, `v` and `out` are `[batch, heads, tokens, D]` views, and none is empty."""
+
+    q: torch.Tensor
+    k: torch.Tensor
+    v: torch.Tensor
+    out: torch.Tensor
+    lse: torch.Tensor | None
+    sm_scale: float
+    diagonal: int | None
+    """Query i sees the keys up to i + diagonal; all of them if this is None."""
+    pv_mode: str
+    """How P·V is formed: "fp8", or else the accumulation of a 16-bit product."""
+
+
+class Prepared(NamedTuple):
+    """K and V in scratch memory, for each KV head of each batch entry. D is padded, and keys fill whole tiles."""
+
+    k_int8: torch.Tensor
+    """`[heads, tiles, KEY_TILE, D]`"""
+    v_fp8: torch.Tensor | None
+    """`[heads, tiles, D, KEY_TILE]`, keys in operand order: an FP8 product wants its summed axis contiguous."""
+    k_means: torch.Tensor
+    """`[heads, D]`"""
+    v_scales: torch.Tensor
+    """`[heads, D]`"""
+    k_scales: torch.Tensor
+    """`[heads, tiles]`"""
+
+
+def padded(dim: int) -> int:
+    return 64 if dim <= 64 else 128
+
+
+def _scratch_parts(heads: int, keys: int, dim: int, pv_mode: str) -> list[int]:
+    """Return the bytes of the partial statistics, then of each field of `Prepared`. Only the last is unaligned."""
+    tiles = heads * ((keys + KEY_TILE - 1) // KEY_TILE)
+    rounded, channels = tiles * KEY_TILE * padded(dim), 4 * heads * padded(dim)
+    return [8 * tiles * padded(dim), rounded, rounded if pv_mode == "fp8" else 0, channels, channels, 4 * tiles]
+
+
+def scratch_bytes(heads: int, keys: int, dim: int, pv_mode: str) -> int:
+    return sum(_scratch_parts(heads, keys, dim, pv_mode))
+
+
+def carve(memory: torch.Tensor, problem: Problem) -> tuple[torch.Tensor, Prepared]:
+    """Split scratch bytes into flat buffers: one for partial statistics, and those of `Prepared`."""
+    batch, kv_heads, keys, dim = problem.k.shape
+    sizes = _scratch_parts(batch * kv_heads, keys, dim, problem.pv_mode)
+    partials, k_int8, v_fp8, *floats, _ = memory.split_with_sizes([*sizes, memory.numel() - sum(sizes)])
+    return partials.view(torch.float32), Prepared(
+        k_int8.view(torch.int8),
+        v_fp8.view(torch.float8_e4m3fn) if problem.pv_mode == "fp8" else None,
+        *(part.view(torch.float32) for part in floats),
+    )

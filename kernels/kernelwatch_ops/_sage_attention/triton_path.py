@@ -1,0 +1,19 @@
+"""Choose the kernels for a problem and a card."""
+
+import torch
+
+from .._device import card_of
+from . import fused, tiled
+from .prepare import prepare
+from .problem import Problem
+
+
+def attend(problem: Problem, memory: torch.Tensor | None) -> None:
+    """Launch attention. `memory` is scratch space, which only keys longer than a tile need."""
+    card = card_of(problem.q.device)
+    if problem.pv_mode == "fp8" and 0 < card.capability < 89:
+        raise ValueError("pv_dtype must be 'fp16' on this card: FP8 needs compute capability 8.9 or later")
+    if memory is None:
+        fused.attend(problem, card)
+    else:
+        tiled.attend(problem, prepare(problem, memory, card), card)

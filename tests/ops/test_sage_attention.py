@@ -1,0 +1,387 @@
+import math
+
+import numpy as np
+import pytest
+import torch
+
+from kernelwatch_ops import Workspace, sage_attention
+
+MODES = {
+    "fp32": {},
+    "fp16+fp32": {"pv_accum_dtype": "fp16+fp32"},
+    "fp16": {"pv_accum_dtype": "fp16"},
+    "fp8": {"pv_dtype": "fp8"},
+}
+
+every_mode = pytest.mark.parametrize("mode", MODES)
+both_widths = pytest.mark.parametrize("mode", ["fp32", "fp8"])
+# One tile of keys takes one launch, and more are quantised up front.
+short_and_long = pytest.mark.parametrize("keys", [100, 150])
+
+
+@pytest.fixture(autouse=True)
+def faithful_interpreter(monkeypatch):
+    """Triton's interpreter misrounds to FP8 and multiplies bf16 as integers, so lend it PyTorch's types."""
+    interpreter = pytest.importorskip("triton.runtime.interpreter")
+    tl = interpreter.tl
+    convert, dot = interpreter._convert_float, interpreter.InterpreterBuilder.create_dot
+    narrow = {"fp8e4nv": (torch.float8_e4m3fn, torch.uint8), "bf16": (torch.bfloat16, torch.uint16)}
+
+    def convert_by_torch(data, source, target, rounding):
+        if source != tl.float32 or target.name not in narrow:
+            return convert(data, source, target, rounding)
+        dtype, bits = narrow[target.name]
+        return torch.tensor(data).to(dtype).view(bits).numpy()
+
+    def widened(operand):
+        if operand.dtype.scalar != tl.bfloat16:
+            return operand
+        return interpreter.TensorHandle((operand.data.astype(np.uint32) << 16).view(np.float32), tl.float32)
+
+    def dot_widened(builder, a, b, *rest):
+        return dot(builder, widened(a), widened(b), *rest)
+
+    monkeypatch.setattr(interpreter, "_convert_float", convert_by_torch)
+    monkeypatch.setattr(interpreter.InterpreterBuilder, "create_dot", dot_widened)
+
+
+def draw(device, queries=40, keys=100, *, batch=1, heads=1, kv_heads=1, dim=64, dtype=torch.float16):
+    sizes = [(heads, queries), (kv_heads, keys), (kv_heads, keys)]
+    return [torch.randn(batch, *size, dim).to(device, dtype) for size in sizes]
+
+
+def exact(q, k, v, diagonal=None, sm_scale=None):
+    """Return attention and its log-sum-exp in float64."""
+    k, v = (tensor.double().repeat_interleave(q.shape[1] // k.shape[1], 1) for tensor in (k, v))
+    scores = q.double() @ k.mT * (q.shape[3] ** -0.5 if sm_scale is None else sm_scale)
+    if diagonal is not None:
+        scores = scores.masked_fill(torch.ones_like(scores, dtype=torch.bool).triu(diagonal + 1), -math.inf)
+    return scores.softmax(-1).nan_to_num() @ v, scores.logsumexp(-1)
+
+
+def relative_l1(found, expected):
+    return ((found - expected).abs().sum() / expected.abs().sum()).item()
+
+
+def assert_accurate(found, expected, mode="fp32"):
+    min_cosine, max_l1 = (0.998, 0.06) if mode == "fp8" else (0.9995, 0.025)
+    assert found.shape == expected.shape
+    assert torch.cosine_similarity(found.double().flatten(), expected.flatten(), dim=0) >= min_cosine
+    assert relative_l1(found, expected) <= max_l1
+    # Row by row too, since the whole would hide a bad one.
+    assert ((found - expected).abs().sum(-1) <= 3 * max_l1 * expected.abs().sum(-1)).all()
+
+
+@every_mode
+@pytest.mark.parametrize(("keys", "dim"), [(128, 128), (200, 64)])
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_every_mode_is_accurate(device, mode, keys, dim, dtype):
+    q, k, v = draw(device, keys=keys, dim=dim, dtype=dtype)
+    result = sage_attention(q, k, v, **MODES[mode])
+    assert result.dtype == dtype
+    assert_accurate(result, exact(q, k, v)[0], mode)
+
+
+@short_and_long
+def test_each_mode_does_its_own_arithmetic(triton_device, keys):
+    q, k, v = draw(triton_device, keys=keys)
+    fp32, mixed, fp16, fp8 = (sage_attention(q, k, v, **options) for options in MODES.values())
+    assert not torch.equal(fp32, mixed)
+    assert not torch.equal(fp32, fp8)
+    # They differ in how tiles are added up, so with one tile they are the same.
+    assert torch.equal(mixed, fp16) == (keys <= 128)
+
+
+@pytest.mark.parametrize(("queries", "keys"), [(1, 1), (5, 5), (63, 17), (257, 128), (3, 129), (193, 256), (20, 700)])
+def test_awkward_lengths(device, queries, keys):
+    q, k, v = draw(device, queries, keys)
+    assert_accurate(sage_attention(q, k, v), exact(q, k, v)[0])
+
+
+@both_widths
+@short_and_long
+def test_nhd_with_batches_and_grouped_heads(device, mode, keys):
+    q, k, v = draw(device, 9, keys, batch=2, heads=4, kv_heads=2, dim=128)
+    nhd = [tensor.transpose(1, 2).contiguous() for tensor in (q, k, v)]
+    result, lse = sage_attention(*nhd, tensor_layout="NHD", return_lse=True, **MODES[mode])
+    expected, expected_lse = exact(q, k, v)
+    assert result.is_contiguous()
+    assert_accurate(result.transpose(1, 2), expected, mode)
+    torch.testing.assert_close(lse, expected_lse.float(), rtol=0, atol=0.02)
+
+
+@both_widths
+@pytest.mark.parametrize(
+    ("queries", "keys", "align"),
+    [
+        (100, 100, None),
+        (200, 200, None),
+        (70, 128, "top_left"),
+        (70, 128, "bottom_right"),
+        (150, 40, "bottom_right"),
+        (70, 300, "top_left"),
+        (70, 300, "bottom_right"),
+        (200, 140, "top_left"),
+        (260, 140, "bottom_right"),
+    ],
+)
+def test_causal(device, mode, queries, keys, align):
+    q, k, v = draw(device, queries, keys)
+    result, lse = sage_attention(q, k, v, is_causal=True, causal_align=align, return_lse=True, **MODES[mode])
+    expected, expected_lse = exact(q, k, v, keys - queries if align == "bottom_right" else 0)
+    assert_accurate(result, expected, mode)
+    torch.testing.assert_close(lse, expected_lse.float(), rtol=0, atol=0.06)
+
+
+@short_and_long
+def test_large_channel_offsets_in_k_cost_no_accuracy(device, keys):
+    q, k, v = draw(device, keys=keys)
+    plain_error = relative_l1(sage_attention(q, k, v), exact(q, k, v)[0])
+    k += 30 * torch.randn(64).to(k)
+    result, lse = sage_attention(q, k, v, return_lse=True)
+    expected, expected_lse = exact(q, k, v)
+    assert relative_l1(result, expected) <= 1.1 * plain_error
+    torch.testing.assert_close(lse, expected_lse.float(), rtol=0, atol=0.02)
+
+
+@short_and_long
+@pytest.mark.parametrize("q_size", [2**-13, 2**13])
+def test_accuracy_does_not_depend_on_magnitude(device, keys, q_size):
+    q, k, v = draw(device, keys=keys)
+    q, k = q * q_size, k / q_size
+    assert_accurate(sage_attention(q, k, v), exact(q, k, v)[0])
+
+
+@short_and_long
+def test_bf16_values_beyond_the_range_of_fp16(device, keys):
+    q, k, v = draw(device, keys=keys, dtype=torch.bfloat16)
+    v *= 1e10
+    assert_accurate(sage_attention(q, k, v), exact(q, k, v)[0])
+
+
+@short_and_long
+@pytest.mark.parametrize("sm_scale", [0.05, 0, -0.1])
+def test_sm_scale(device, keys, sm_scale):
+    q, k, v = draw(device, keys=keys)
+    result, lse = sage_attention(q, k, v, sm_scale=sm_scale, return_lse=True)
+    expected, expected_lse = exact(q, k, v, sm_scale=sm_scale)
+    assert_accurate(result, expected)
+    torch.testing.assert_close(lse, expected_lse.float(), rtol=0, atol=0.02)
+
+
+@short_and_long
+@pytest.mark.parametrize("poisoned", [0, 1, 2], ids=["q", "k", "v"])
+@pytest.mark.filterwarnings("ignore:invalid value")
+def test_nan_in_an_input_reaches_the_output(device, keys, poisoned):
+    arguments = draw(device, keys=keys)
+    arguments[poisoned][0, 0, 3, 5] = math.nan
+    assert sage_attention(*arguments)[0, 0, 3, 5].isnan()
+
+
+@short_and_long
+def test_hard_seven_query_heads_on_one(device, keys):
+    q, k, v = draw(device, 5, keys, heads=7)
+    assert_accurate(sage_attention(q, k, v), exact(q, k, v)[0])
+
+
+def test_hard_head_size_100_with_zero_queries(device):
+    q, k, v = draw(device, 2, 2, dim=100)
+    torch.testing.assert_close(sage_attention(q.zero_(), k, v), v.mean(2, keepdim=True).expand_as(q))
+
+
+@short_and_long
+@pytest.mark.parametrize(("dim", "margin", "mode"), [(100, 1, "fp32"), (80, 16, "fp32"), (80, 16, "fp8")])
+def test_hard_views_with_nan_all_round(device, keys, dim, margin, mode):
+    def framed(tensor):
+        frame = tensor.new_full((1, tensor.shape[1], tensor.shape[2] + 2, dim + 2 * margin), math.nan)
+        return frame, frame[:, :, 1:-1, margin:-margin].copy_(tensor)
+
+    q, k, v = draw(device, keys=keys, dim=dim)
+    frame, out = framed(torch.zeros_like(q))
+    assert sage_attention(*(framed(tensor)[1] for tensor in (q, k, v)), out=out, **MODES[mode]) is out
+    assert_accurate(out, exact(q, k, v)[0], mode)
+    assert frame.isnan().sum() == frame.numel() - out.numel()
+
+
+@pytest.mark.parametrize(("tokens", "stride"), [(3, 2**30), (129, 2**24)])
+def test_hard_tokens_beyond_32_bit_offsets(device, tokens, stride):
+    q, k, v = draw(device, tokens, tokens)
+    # Straight from storage, so that the pages in between are never touched.
+    storage = torch.UntypedStorage(2 * (2**31 + 256), device=device)
+    *far_apart, out = (q.new_zeros(0).set_(storage, 64 * i, q.shape, (0, 0, stride, 1)) for i in range(4))
+    for view, tensor in zip(far_apart, (q, k, v), strict=True):
+        view.copy_(tensor)
+    assert torch.equal(sage_attention(*far_apart, out=out), sage_attention(q, k, v))
+
+
+@both_widths
+@pytest.mark.parametrize("keys", [1, 100, 150])
+def test_hard_constant_keys_and_a_zero_channel_of_v(device, mode, keys):
+    q, k, v = draw(device, keys=keys)
+    k.fill_(3)
+    v[..., 7] = 0
+    result = sage_attention(q, k, v, **MODES[mode])
+    assert result[..., 7].eq(0).all()
+    assert_accurate(result, exact(q, k, v)[0], mode)
+
+
+def test_hard_single_key_gives_its_value(device):
+    q, k, v = draw(device, keys=1)
+    assert torch.equal(sage_attention(q, k, v), v.expand_as(q))
+
+
+def test_hard_causal_alignment_must_be_named(device):
+    q, k, v = draw(device, 1, 2)
+    q.zero_()
+    v[:, :, 0], v[:, :, 1] = 1, 3
+    with pytest.raises(ValueError, match=r"^causal_align must"):
+        sage_attention(q, k, v, is_causal=True)
+    assert sage_attention(q, k, v, is_causal=True, causal_align="bottom_right").eq(2).all()
+    assert sage_attention(q, k, v, is_causal=True, causal_align="top_left").eq(1).all()
+
+
+@both_widths
+@pytest.mark.parametrize("keys", [5, 150])
+def test_hard_log_sum_exp_of_zero_queries(device, mode, keys):
+    q, k, v = draw(device, keys=keys)
+    _, lse = sage_attention(q.zero_(), k, v, return_lse=True, **MODES[mode])
+    torch.testing.assert_close(lse, torch.full((1, 1, 40), math.log(keys), device=device))
+
+
+@pytest.mark.parametrize("empty", ["batch", "heads", "queries", "keys"])
+def test_hard_empty_inputs(device, empty):
+    q, k, v = draw(device, **{empty: 0})
+    result, lse = sage_attention(q, k, v, return_lse=True)
+    assert torch.equal(result, torch.zeros_like(q))
+    assert torch.equal(lse, torch.full(q.shape[:3], -math.inf, device=device))
+
+
+@short_and_long
+def test_keys_expanded_over_the_batch(device, keys):
+    q, k, v = draw(device, 9, keys, batch=2)
+    k, v = k[:1].expand_as(k), v[:1].expand_as(v)
+    assert_accurate(sage_attention(q, k, v), exact(q, k, v)[0])
+
+
+@short_and_long
+def test_inputs_are_kept_unless_q_is_the_output(device, keys):
+    arguments = draw(device, keys=keys)
+    copies = [tensor.clone() for tensor in arguments]
+    expected = sage_attention(*arguments)
+    assert all(map(torch.equal, arguments, copies))
+    assert torch.equal(sage_attention(*arguments, out=arguments[0]), expected)
+
+
+def test_a_workspace_serves_calls_of_any_size(triton_device):
+    workspace = Workspace()
+    for keys, mode in [(300, "fp32"), (520, "fp8"), (130, "fp8"), (300, "fp32")]:
+        arguments = draw(triton_device, 5, keys)
+        found = sage_attention(*arguments, workspace=workspace, **MODES[mode])
+        assert torch.equal(found, sage_attention(*arguments, **MODES[mode]))
+
+
+def test_pytorch_path_in_several_steps(monkeypatch):
+    arguments = draw("cpu", 100, 100)
+    expected = sage_attention(*arguments, is_causal=True, return_lse=True)
+    monkeypatch.setattr("kernelwatch_ops._sage_attention.torch_path._SCORES_AT_ONCE", 6000)
+    torch.testing.assert_close(sage_attention(*arguments, is_causal=True, return_lse=True), expected)
+
+
+@pytest.mark.parametrize(
+    ("name", "spoil"),
+    [
+        ("q", lambda q: q.float()),
+        ("q", lambda q: q[0]),
+        ("q", lambda q: q.repeat(1, 1, 1, 3)),
+        ("q", lambda q: q.repeat(1, 1, 1, 2)[..., ::2]),
+        ("q", lambda q: q.tolist()),
+        ("k", lambda k: k.bfloat16()),
+        ("k", lambda k: k[..., :32]),
+        ("k", lambda k: k.repeat(2, 1, 1, 1)),
+        ("k", lambda k: k.to("meta")),
+        ("v", lambda v: v[:, :, 1:]),
+        ("v", lambda v: v.mT.contiguous().mT),
+        ("out", lambda out: out.float()),
+        ("out", lambda out: out[:, :, :1]),
+        ("tensor_layout", lambda _: "BSHD"),
+        ("causal_align", lambda _: "left"),
+        ("pv_dtype", lambda _: "int8"),
+        ("pv_accum_dtype", lambda _: "bf16"),
+        ("workspace", lambda _: torch.empty(9)),
+    ],
+)
+def test_a_wrong_argument_is_named(name, spoil):
+    q, k, v = draw("cpu")
+    arguments = {"q": q, "k": k, "v": v, "out": torch.empty_like(q)}
+    arguments[name] = spoil(arguments.get(name))
+    with pytest.raises((TypeError, ValueError), match=f"^{name} must"):
+        sage_attention(**arguments)
+
+
+def test_arguments_that_disagree_are_named():
+    with pytest.raises(ValueError, match=r"^k must have a number of heads that divides"):
+        sage_attention(*draw("cpu", heads=3, kv_heads=2))
+    with pytest.raises(ValueError, match=r"^pv_accum_dtype must be 'fp32' when"):
+        sage_attention(*draw("cpu"), pv_dtype="fp8", pv_accum_dtype="fp16")
+
+
+@short_and_long
+def test_torch_compile_equals_eager(device, keys):
+    workspace = Workspace()
+
+    def attend(q, k, v):
+        return sage_attention(q, k, v, tensor_layout="NHD", return_lse=True, workspace=workspace)
+
+    arguments = [tensor.transpose(1, 2) for tensor in draw(device, 5, keys)]
+    torch.compiler.reset()
+    traced = torch.compile(attend, fullgraph=True, backend="inductor" if device.type == "cuda" else "aot_eager")
+    assert all(map(torch.equal, traced(*arguments), attend(*arguments)))
+
+
+@pytest.mark.gpu
+@both_widths
+@short_and_long
+def test_graph_replay_reads_what_the_call_before_it_wrote(mode, keys):
+    q, k, v = draw("cuda", keys, keys, batch=8, heads=8, kv_heads=8)
+    workspace = Workspace()
+
+    def chain(wait):
+        x = q
+        for _ in range(4):
+            x = sage_attention(q, x, x + v if x is q else x, workspace=workspace, **MODES[mode])
+            wait()
+        return x
+
+    chain(torch.cuda.synchronize)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        replayed = chain(lambda: None)
+    q.copy_(k)
+    graph.replay()
+    assert torch.equal(replayed, chain(torch.cuda.synchronize))
+
+
+@pytest.mark.gpu
+@both_widths
+@pytest.mark.parametrize(
+    ("batch", "queries", "keys", "dim", "is_causal"),
+    [
+        (32, 160, 128, 64, False),
+        (12, 256, 128, 128, False),
+        (17, 700, 77, 128, False),
+        (6, 1500, 1100, 128, False),
+        (6, 1500, 1500, 64, True),
+    ],
+)
+def test_a_full_card_is_accurate_and_repeats_bit_for_bit(mode, batch, queries, keys, dim, is_causal):
+    q, k, v = draw("cuda", queries, keys, batch=batch, heads=8, kv_heads=4, dim=dim)
+    first, *others = (sage_attention(q, k, v, is_causal=is_causal, **MODES[mode]) for _ in range(10))
+    assert all(torch.equal(first, other) for other in others)
+    assert_accurate(first, exact(q, k, v, 0 if is_causal else None)[0], mode)
+
+
+@pytest.mark.gpu
+def test_fp8_keeps_small_terms_of_a_long_sum():
+    q, k, v = draw("cuda", 64, 32768, dim=128)
+    v += 4
+    assert relative_l1(sage_attention(q, k, v, pv_dtype="fp8"), exact(q, k, v)[0]) < 0.005
