@@ -17,7 +17,7 @@ from kernelwatch.analysis.verdict import judge, read_report
 from kernelwatch.runs.pairing import Job
 from kernelwatch.runs.rounds import Packages, Rounds
 from kernelwatch.settings import Settings
-from reports import measured, report
+from reports import report
 
 BUILD_BIAS = 0.003
 DISTURBED_SHARE = 0.02
@@ -58,9 +58,10 @@ class Card:
             ratio = self._random.gauss(self._truth[number], sigma)
             if self._random.random() < DISTURBED_SHARE:
                 ratio += self._random.choice([-1, 1]) * self._random.uniform(0.02, 0.2)
-            head = measured("rebuilt") if family == self._noise[self.target].family else measured()
-            sides = {"base": measured() | {"time": 1e-5}, "head": head | {"time": 1e-5 * math.exp(ratio)}}
-            yield {"clock": clock, "sides": sides}
+            base = {"status": "measured", "fingerprint": "old", "time": 1e-5}
+            code = "new" if family == self._noise[self.target].family else "old"
+            head = base | {"fingerprint": code, "time": 1e-5 * math.exp(ratio)}
+            yield {"clock": clock, "sides": {"base": base, "head": head}}
 
 
 def simulate(noise, seeds, slowdown):

@@ -30,7 +30,7 @@ from ._worker import Worker, WorkerLost
 Message = dict[str, Any]
 
 _GRACE_SECONDS = 2
-_FIXED_OPERATOR = re.compile(rb"""\b(custom_op|triton_op|Library)\(\s*["']""")
+_FIXED_OPERATOR = re.compile(rb"""\b(custom_op|triton_op|Library)\(\s*["']|\bdefine\(\s*["']\w+::""")
 
 
 class _Tasks:

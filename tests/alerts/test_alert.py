@@ -14,10 +14,18 @@ def test_the_verdict_in_a_report_counts_for_nothing(alert, tmp_path):
     assert alert(path).code == 1
 
 
-def test_the_thresholds_are_those_of_the_checkout(alert, made):
+def test_the_thresholds_are_the_projects(alert, made):
     made.settings('[[rule]]\nseries = "rope.*"\nrunner = "h100"\nthreshold = "10%"\n')
     assert alert(SLOW).code == 0
     assert alert(report(case(ratio=1.07), runner="h200")).code == 1
+
+
+def test_the_thresholds_are_mains_even_in_a_checkout_of_the_change(alert, made):
+    made.commit(files={"kernelwatch.toml": 'threshold = "5%"'})
+    made.git("switch", "--quiet", "--create", "change")
+    made.commit(files={"kernelwatch.toml": 'threshold = "50%"'})
+    assert alert(SLOW).code == 1
+    assert alert(report(case(ratio=1.04))).code == 0
 
 
 def test_a_runner_that_did_not_report_is_named(alert, services):

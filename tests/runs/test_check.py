@@ -120,7 +120,9 @@ def test_a_head_that_spoils_shared_inputs_does_not_pass_as_already_failing(toy):
     toy.write("suite/toy.py", SUITE.replace('Call(ops.need("double"), x)', 'Call(lambda: ops.need("double")(x))'))
     base = toy.commit("Rotate no inputs")
     toy.commit_kernel("return x.add_(1)")
-    code, kinds, report = check(toy, base, "HEAD", "--case", "size=8")
+    toy.write("notes.txt", "not measured, so the report is still on the commit")
+    code, kinds, report = check(toy, base, "--case", "size=8")
+    assert not report["uncommitted"]
     assert (code, kinds, report["cases"][0]["base"]["status"]) == (1, {("toy", "size=8"): "broken"}, "measured")
 
 

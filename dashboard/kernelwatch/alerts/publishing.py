@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from ..analysis.verdict import Verdict, judge, judging_files
 from ..project import Project
+from ..settings import Settings
 from . import slack, wording
 from .delivery import DeliveryError
 from .gathering import Gathered
@@ -26,9 +27,10 @@ class Destinations:
     dry_run: bool = False
 
 
-def alert_on_check(project: Project, gathered: Gathered, expected: list[str], to: Destinations) -> Verdict:
-    """Judge the reports by the project's own settings, and post the verdict wherever `to` allows."""
-    settings = project.settings()
+def alert_on_check(
+    project: Project, settings: Settings, gathered: Gathered, expected: list[str], to: Destinations
+) -> Verdict:
+    """Judge the reports by these settings, and post the verdict wherever `to` allows."""
 
     def judged(edited: list[str], problems: list[str]) -> Verdict:
         return judge(

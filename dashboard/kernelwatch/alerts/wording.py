@@ -24,6 +24,7 @@ TITLES = {
 EDITED = "This change edits files that judge it, so review them. Existing cases were held to the base's versions."
 IF_MEANT = "If this is meant, accept it in the same branch, and the check passes:"
 _MOST_NAMED = 2
+_MOST_PRINTED = 20
 
 
 def sections(rows: Iterable[Row]) -> dict[str, list[Row]]:
@@ -90,8 +91,10 @@ def as_text(verdict: Verdict) -> str:
     blocks = []
     for key, rows in reversed(sections(row for row in verdict.rows if row.kind != "unchanged").items()):
         lines = [f"{TITLES[key]} ({len(rows):,})"]
-        for row in rows:
+        for row in rows[:_MOST_PRINTED]:
             lines += [f"  {line(row)}", *([f"      {row.reproduce}"] if row.blocks else [])]
+        if len(rows) > _MOST_PRINTED:
+            lines.append(f"  and {len(rows) - _MOST_PRINTED:,} more, which the report lists")
         blocks.append(lines)
     if commands := accept_commands(verdict):
         blocks.append([IF_MEANT, *(f"  {command}" for command in commands)])

@@ -16,7 +16,7 @@ from ..alerts.publishing import Destinations, alert_on_check, send_digest
 from ..errors import UserError
 from ..project import Project, find_project
 from ..results import load_history
-from ..runs.trees import Tree, repository_of
+from ..runs.trees import Tree, main_tree, repository_of
 
 
 def alert(
@@ -59,7 +59,8 @@ def alert(
         short = text
     else:
         expected = ",".join(expect or []).replace(",", " ").split()
-        verdict = alert_on_check(project, gather(reports or [], commit), expected, to)
+        main = main_tree(project)
+        verdict = alert_on_check(main.project, main.settings(), gather(reports or [], commit), expected, to)
         text, status = as_markdown(verdict, link=link, unchanged=False), verdict.exit_code
         short = as_markdown(verdict, limit=SUMMARY_BYTES)
     typer.echo(text, nl=False)
@@ -73,7 +74,7 @@ def _on_history(project: Project, since: str, to: Destinations) -> tuple[str, in
     if not project.results.is_relative_to(repository.path):
         raise UserError(f"--since needs the results in git, and {project.results} is outside {repository.path}")
     with tempfile.TemporaryDirectory(prefix="kernelwatch-") as scratch:
-        earlier = Tree(project, repository.resolve(since), Path(scratch)).copy(project.results)
+        earlier = Tree(project, repository.resolve(since)).copy(project.results, Path(scratch))
         events = newly_confirmed(load_history(replace(project, results=earlier)), load_history(project))
     digest = digest_of(events, to.repository or project.name, to.link)
     if events:

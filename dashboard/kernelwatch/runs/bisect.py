@@ -42,14 +42,14 @@ def run_bisect(project: Project, good: str, bad: str, options: CheckOptions, pro
 
         @cache
         def package_at(commit: str) -> Path:
-            return Tree(project, commit, Path(scratch)).package(settings.package)
+            return Tree(project, commit).package(Path(scratch), settings.package)
 
         package_at(first)
         commits = repository.first_parents(f"{first}..{last}", touching=settings.package)
         if not commits:
             raise UserError(f"no commit in {good}..{bad} changes {settings.package}: suspect the stack or the runner")
         with start_pairing(options.timeout) as pairing:
-            (listing,) = pairing.listings([Tree(project, None, Path(scratch)).suite()], options.selection)
+            (listing,) = pairing.listings([Tree(project, None).suite(Path(scratch))], options.selection)
             if not listing.jobs:
                 faults = "; ".join(f"{family}: {reason}" for family, reason in listing.faults.items())
                 raise UserError(f"the suite has no case to measure ({faults or 'it declares no family'})")

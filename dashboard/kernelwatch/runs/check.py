@@ -2,6 +2,7 @@
 
 import tempfile
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -28,17 +29,19 @@ def run_check(project: Project, against: str, of: str | None, options: CheckOpti
     repository = repository_of(project)
     head_commit = repository.resolve(of or "HEAD")
     base_commit = repository.merge_base(against, of or "HEAD")
+    base, head = Tree(project, base_commit), Tree(project, of and head_commit)
+    settings = base.settings()
+    # The head's own setting counts only if it has moved the package.
+    paths = settings.package, head.settings().package
+    context = {
+        "uncommitted": of is None and _has_edits(repository, project, paths),
+        "selection": options.selection.as_flags(),
+        "edited": judging_files(base.project, _changed_files(repository, base_commit, head.commit)),
+        "accepted": _newly_accepted(repository, base, head, head_commit),
+    }
     with tempfile.TemporaryDirectory(prefix="kernelwatch-") as scratch:
-        base, head = Tree(project, base_commit, Path(scratch)), Tree(project, of and head_commit, Path(scratch))
-        settings, moved_to = base.settings(), head.settings().package
-        packages = Packages(base.package(settings.package, moved_to), head.package(settings.package, moved_to))
-        suites = base.suite(), head.suite()
-        context = {
-            "uncommitted": of is None and bool(_changed_files(repository, head_commit, None)),
-            "selection": options.selection.as_flags(),
-            "edited": judging_files(base.project, _changed_files(repository, base_commit, head.commit)),
-            "accepted": _newly_accepted(repository, base, head, head_commit),
-        }
+        packages = Packages(*(tree.package(Path(scratch), *paths) for tree in (base, head)))
+        suites = [tree.suite(Path(scratch)) for tree in (base, head)]
         with start_pairing(options.timeout) as pairing:
             old, new = pairing.listings(suites, options.selection)
             known = {(job.family, job.case) for job in old.jobs}
@@ -60,6 +63,13 @@ def _changed_files(repository: Repository, base: str, head: str | None) -> list[
     if head is None:
         names += repository.run("ls-files", "--others", "--exclude-standard", "-z")
     return [name for name in names.split("\0") if name]
+
+
+def _has_edits(repository: Repository, project: Project, packages: Sequence[str | None]) -> bool:
+    """Tell whether the working tree differs from HEAD in anything that is measured, or that judges."""
+    changed = _changed_files(repository, "HEAD", None)
+    measured = any(Path(path).is_relative_to(package) for path in changed for package in packages if package)
+    return measured or bool(judging_files(project, changed))
 
 
 def _newly_accepted(repository: Repository, base: Tree, head: Tree, head_commit: str) -> list[Accepted]:

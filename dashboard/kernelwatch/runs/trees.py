@@ -23,13 +23,19 @@ def repository_of(project: Project) -> Repository:
     return Repository(Path(top.removesuffix("\n")))
 
 
+def main_tree(project: Project) -> "Tree":
+    """Return the project as its main branch has it, which is the working tree if that branch is checked out."""
+    tip = project.tip()
+    elsewhere = project.repository and project.repository.find("HEAD") != tip
+    return Tree(project, tip if elsewhere else None)
+
+
 @dataclass(frozen=True)
 class Tree:
-    """The project at `commit`, or as it lies on disk if that is None. Copies go under `scratch`."""
+    """The project at `commit`, or as it lies on disk if that is None."""
 
     checkout: Project
     commit: str | None
-    scratch: Path
 
     @cached_property
     def project(self) -> Project:
@@ -44,20 +50,20 @@ class Tree:
     def accepted(self) -> list[Entry]:
         return parse_accepted(self._text(ACCEPTED_FILE), self._source(ACCEPTED_FILE))
 
-    def suite(self) -> Path:
-        return self.copy(self.checkout.root / self.project.config.benchmark_dir)
+    def suite(self, scratch: Path) -> Path:
+        return self.copy(self.checkout.root / self.project.config.benchmark_dir, scratch)
 
-    def package(self, *paths: str | None) -> Path:
+    def package(self, scratch: Path, *paths: str | None) -> Path:
         """Copy the package from the first of these paths in git that this tree has. It may have none."""
         if not any(paths):
             raise UserError(f'{SETTINGS_FILE} must name the package under test, as in: package = "src/my_kernels"')
-        copies = [self.copy(self._repository.path / path) for path in dict.fromkeys(paths) if path]
+        copies = [self.copy(self._repository.path / path, scratch) for path in dict.fromkeys(paths) if path]
         return next((copy for copy in copies if copy.is_dir()), copies[0])
 
-    def copy(self, folder: Path) -> Path:
-        """Return a copy with the same name, which does not exist if this tree has no such folder."""
+    def copy(self, folder: Path, scratch: Path) -> Path:
+        """Return a copy of the same name under `scratch`, which does not exist if this tree has no such folder."""
         folder = Path(os.path.normpath(folder))
-        parent = Path(tempfile.mkdtemp(dir=self.scratch))
+        parent = Path(tempfile.mkdtemp(dir=scratch))
         copy = parent / folder.name
         if not self._in_git(folder):
             if folder.is_dir():
