@@ -1,6 +1,5 @@
 """Find every change in a history, from the numbers and, where it can settle a doubt, the evidence."""
 
-import hashlib
 import itertools
 import math
 from collections.abc import Hashable, Iterator
@@ -13,10 +12,11 @@ from ..results.files import Floats
 from ..results.tracks import Ints
 from .causes import ERROR_FLOOR, code_changed, lost_accuracy, moved_with, outcome_of
 from .changes import Change, What, control_ratio, evidence_at
-from .steps import Piece, Step, find_steps
+from .levels import Step
+from .steps import Piece, StepFinder
 
-# A level is the median of at most this many points next to the step, so that a slow drift does not inflate it.
-_LEVEL_POINTS = 30
+# A level is the median of at most this many points next to the step, so a step's size soon stops moving.
+_LEVEL_POINTS = 100
 _CONTROL_POINTS = 5
 # A series has recovered once it has given back this share of its step.
 _RECOVERED_SHARE = 0.75
@@ -30,6 +30,7 @@ class _Stretch:
     series: Series
     columns: Ints
     values: Floats
+    is_latest: bool
     settled: list[int] = field(default_factory=list)  # Steps that the evidence proves.
     steps: list[Step] = field(default_factory=list)
 
@@ -38,22 +39,23 @@ class ChangeFinder:
     """Remembers its last history's work, so that the next costs only what differs. Use from one thread at a time."""
 
     def __init__(self) -> None:
-        self._steps: dict[Hashable, list[Step]] = {}
+        self._steps = StepFinder()
         self._settled: dict[Hashable, bool] = {}
 
     def find(self, history: History) -> list[Change]:
         """Return the changes in commit order."""
-        steps: dict[Hashable, list[Step]] = {}
         settled: dict[Hashable, bool] = {}
+        stretches: list[_Stretch] = []
         changes: list[Change] = []
         for track in history.tracks:
             trunk = trunk_columns(history, track)
-            stretches = [stretch for series in track.series for stretch in _stretches(series, trunk)]
-            settled |= self._settle(history, track, stretches)
-            steps |= self._detect(stretches)
-            changes += [change for stretch in stretches for change in _steps_as_changes(history, stretch)]
+            own = [stretch for series in track.series for stretch in _stretches(series, trunk)]
+            settled |= self._settle(history, track, own)
+            stretches += own
             changes += [change for series in track.series for change in _outages(history, series, trunk)]
-        self._steps, self._settled = steps, settled
+        self._settled = settled
+        self._detect(stretches)
+        changes += [change for stretch in stretches for change in _steps_as_changes(history, stretch)]
         return sorted(changes, key=lambda change: change.commit.position)
 
     def _settle(self, history: History, track: Track, stretches: list[_Stretch]) -> dict[Hashable, bool]:
@@ -70,9 +72,8 @@ class ChangeFinder:
                 stretch.settled.append(at)
         return verdicts
 
-    def _detect(self, stretches: list[_Stretch]) -> dict[Hashable, list[Step]]:
-        pieces: dict[Hashable, Piece] = {}
-        places = []
+    def _detect(self, stretches: list[_Stretch]) -> None:
+        pieces, places = [], []
         for stretch in stretches:
             if stretch.series.measure == "error":
                 stretch.steps = _accuracy_steps(stretch)
@@ -80,16 +81,12 @@ class ChangeFinder:
             stretch.steps = [Step(at, confirmed=True) for at in stretch.settled]
             spread = _spread(stretch)
             for start, stop in itertools.pairwise([0, *stretch.settled, len(stretch.values)]):
-                piece = Piece(stretch.values[start:stop], stretch.series.threshold, spread)
-                key = hashlib.blake2b(piece.values.tobytes(), digest_size=16).digest(), piece.threshold, spread
-                pieces[key] = piece
-                places.append((stretch, start, key))
-        new = [key for key in pieces if key not in self._steps]
-        found = dict(zip(new, find_steps([pieces[key] for key in new]), strict=True))
-        found |= {key: self._steps[key] for key in pieces if key in self._steps}
-        for stretch, start, key in places:
-            stretch.steps += [Step(start + step.at, step.confirmed) for step in found[key]]
-        return found
+                pieces.append(Piece(stretch.values[start:stop], stretch.series.threshold, spread))
+                places.append((stretch, start))
+        for (stretch, start), steps in zip(places, self._steps.find(pieces), strict=True):
+            # No later point will ever confirm a step at the end of a benchmark's old version.
+            kept = (step for step in steps if step.confirmed or stretch.is_latest)
+            stretch.steps += [Step(start + step.at, step.confirmed) for step in kept]
 
 
 def find_changes(history: History) -> list[Change]:
@@ -108,7 +105,7 @@ def _stretches(series: Series, trunk: Ints) -> Iterator[_Stretch]:
     measured = trunk[~np.isnan(series.values[trunk])]
     for columns in np.split(measured, np.searchsorted(measured, series.version_changes)):
         if len(columns) > 1:
-            yield _Stretch(series, columns, series.values[columns])
+            yield _Stretch(series, columns, series.values[columns], is_latest=columns[-1] == measured[-1])
 
 
 def _spread(stretch: _Stretch) -> float:
@@ -143,6 +140,8 @@ def _evidence_settles(history: History, series: Series, before: int, after: int)
 
 def _accuracy_steps(stretch: _Stretch) -> list[Step]:
     """An error is computed, not timed, so one point settles it."""
+    if not lost_accuracy(stretch.values.min(), stretch.values.max(), stretch.series.threshold):
+        return []
     steps, level = [], float(stretch.values[0])
     for at, error in enumerate(stretch.values.tolist()):
         if lost_accuracy(min(level, error), max(level, error), stretch.series.threshold):

@@ -1,11 +1,25 @@
-"""Find the steps in series of numbers."""
+"""Find the steps in series of numbers, long and noisy or short and stepping at most commits."""
 
-from collections.abc import Sequence
+import hashlib
+import itertools
+import math
+import statistics
+from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from ..results.files import Floats
+from .levels import Step, fit_steps
+
+# Fewer points than this cannot show the shape of their noise.
+_LONG = 12
+_LONGEST_STAIRCASE = 200
+# A long series is fitted in windows, since its noise changes over the years and a new point then costs one window.
+_WINDOW = 500
+_OVERLAP = 40
+_SEAM = 10
+_SIGMAS = 4.0
 
 
 class Piece(NamedTuple):
@@ -16,25 +30,93 @@ class Piece(NamedTuple):
     spread: float = 0.0  # The scatter that the runs themselves report, as a fraction; 0 if they do not.
 
 
-class Step(NamedTuple):
-    at: int  # The first point at the new level.
-    confirmed: bool
+class _Window(NamedTuple):
+    key: Hashable
+    start: int
+    values: Floats
+    owns: range  # The points at which its steps count.
 
 
-def find_steps(pieces: Sequence[Piece]) -> list[list[Step]]:
-    """Return each piece's steps, in order."""
-    return [_separations(piece) for piece in pieces]
+class StepFinder:
+    """Remembers the windows of its last call, and fits only those that differ in the next."""
+
+    def __init__(self) -> None:
+        self._fitted: dict[Hashable, list[Step]] = {}
+
+    def find(self, pieces: Sequence[Piece]) -> list[list[Step]]:
+        """Return each piece's steps, in order."""
+        windows = [list(_windows(piece)) if _shows_its_noise(piece.values) else [] for piece in pieces]
+        wanted = {
+            window.key: (window.values, math.log1p(piece.threshold))
+            for piece, own in zip(pieces, windows, strict=True)
+            for window in own
+        }
+        new = [key for key in wanted if key not in self._fitted]
+        fitted = fit_steps([_logs(wanted[key][0]) for key in new], [wanted[key][1] for key in new])
+        self._fitted = {key: self._fitted[key] for key in wanted.keys() - new} | dict(zip(new, fitted, strict=True))
+        return [self._joined(own) if own else _short_steps(piece) for piece, own in zip(pieces, windows, strict=True)]
+
+    def _joined(self, windows: list[_Window]) -> list[Step]:
+        steps: list[Step] = []
+        for window in windows:
+            # Two windows may both see a step at their seam, a point or two apart.
+            after = steps[-1].at + _SEAM // 2 if steps else 0
+            moved = (Step(window.start + at, confirmed) for at, confirmed in self._fitted[window.key])
+            steps += [step for step in moved if step.at in window.owns and step.at > after]
+        return steps
 
 
-def _separations(piece: Piece) -> list[Step]:
-    values = piece.values
-    if len(values) < 2:
+def _shows_its_noise(values: Floats) -> bool:
+    """Noise turns back at two moves in three. A series that is sped up commit after commit hardly ever does."""
+    if not _LONG <= len(values) <= _LONGEST_STAIRCASE:
+        return len(values) >= _LONG
+    rises = (values[1:] > values[:-1])[values[1:] != values[:-1]]
+    return 4 * int(np.count_nonzero(rises[1:] != rises[:-1])) > len(rises)
+
+
+def _logs(values: Floats) -> Floats:
+    """Return logarithms, or for values that touch zero something like them that stays finite there."""
+    if values.min() > 0:
+        return np.log(values)
+    sizes = np.abs(values[values != 0])
+    if not len(sizes):
+        return values
+    knee = np.log(np.sort(sizes)[len(sizes) // 2]) - math.log(20)
+    with np.errstate(divide="ignore"):
+        return np.copysign(np.logaddexp(0, np.log(np.abs(values)) - knee), values)
+
+
+def _windows(piece: Piece) -> Iterator[_Window]:
+    count = len(piece.values)
+    seams = [*range(0, max(count - _WINDOW // 2, 1), _WINDOW), count]
+    for first, last in itertools.pairwise(seams):
+        start = max(first - _OVERLAP, 0)
+        values = piece.values[start : last + _OVERLAP]
+        key = hashlib.blake2b(values.tobytes(), digest_size=16).digest(), piece.threshold
+        yield _Window(key, start, values, range(first - _SEAM, last + _SEAM))
+
+
+def _short_steps(piece: Piece) -> list[Step]:
+    """Start with a level for each point, lone spikes aside, and merge neighbours that noise could have parted."""
+    logs: list[float] = _logs(piece.values).tolist()
+    if len(logs) < 2:
         return []
-    scaled = np.log(values) if values.min() > 0 else values / (np.abs(values).max() or 1)
-    windows = np.lib.stride_tricks.sliding_window_view(np.pad(scaled, 2, mode="edge"), 3)
-    low, high = windows.min(axis=1), windows.max(axis=1)
-    gaps = np.maximum(low[3:] - high[:-3], low[:-3] - high[3:])
-    noise = max(piece.spread, float(np.median(np.abs(np.diff(scaled)))) if len(values) > 5 else 0)
-    return [
-        Step(at + 1, at + 2 < len(values)) for at in np.flatnonzero(gaps > max(piece.threshold, 3 * noise)).tolist()
-    ]
+    steady = [logs[0], *(sorted(logs[at - 1 : at + 2])[1] for at in range(1, len(logs) - 1)), logs[-1]]
+    # Only points that double back show noise: a staircase has none.
+    zigzags = [abs(raw - kept) for raw, kept in zip(logs, steady, strict=True) if raw != kept]
+    sigma = max(piece.spread, statistics.median_low(zigzags) * (1 + 2 / len(zigzags)) if len(zigzags) > 1 else 0)
+    least = max(math.log1p(piece.threshold), 1e-12)
+
+    def margin(before: list[float], after: list[float]) -> float:
+        chance = _SIGMAS * sigma * math.sqrt(1 / len(before) + 1 / len(after))
+        return abs(statistics.median(after) - statistics.median(before)) / max(least, chance)
+
+    levels = [[value] for value in steady]
+    margins = list(map(margin, levels, levels[1:]))
+    while margins and min(margins) <= 1:
+        at = margins.index(min(margins))
+        levels[at : at + 2] = [levels[at] + levels[at + 1]]
+        near = levels[max(at - 1, 0) : at + 2]
+        margins[max(at - 1, 0) : at + 2] = map(margin, near, near[1:])
+    starts = np.cumsum([len(level) for level in levels[:-1]], dtype=int).tolist()
+    return [Step(at, confirmed=at < len(logs) - 1) for at in starts]

@@ -2,29 +2,40 @@
 
 import math
 import uuid
-from collections import defaultdict
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, NamedTuple
 
 import typer
 from pydantic import ValidationError
 
-from ..analysis.changes import Change
 from ..analysis.finder import find_changes
+from ..analysis.verdict import judge, read_report
 from ..errors import UserError
 from ..results import History
 from ..results.accepted import ACCEPTED_FILE, Entry, append_entries
-from ..settings import first_fault, matches_series
+from ..settings import first_fault, matches, matches_series
 from ..text import counted, one_line
-from ._reading import Branch, Patterns, Repo, Results, Runner, chosen_tracks, read, warn
+from ._reading import Branch, Patterns, Repo, Results, Runner, read, warn
 
 # A level is a median, which shifts a little as later commits are measured.
 _HEADROOM = 1.02
+_ALIKE = 1.1
+
+
+class _Regression(NamedTuple):
+    series: str
+    runner: str
+    factor: float  # How many times worse; infinite for a failure or a removal.
 
 
 def accept(
     reason: Annotated[str, typer.Option(metavar="TEXT", help="Why the change is intended.")],
     commit: Annotated[
         str | None, typer.Argument(help="The commit that regressed. Leave it out for the change that you are making.")
+    ] = None,
+    reports: Annotated[
+        list[Path] | None,
+        typer.Option("--report", metavar="FILE", help="Accept what a report of `check` found. Repeatable."),
     ] = None,
     series: Patterns = None,
     runner: Runner = None,
@@ -38,16 +49,29 @@ def accept(
 ) -> None:
     """Record an intended regression, with its reason, in a file that is reviewed in git."""
     history = read(results, repo, branch)
-    if commit is not None:
-        full = _full_hash(history, commit)
-        scopes = _scopes(_open_regressions(history, full, series, runner), max_ratio)
+    if commit is not None and reports:
+        raise UserError("give a recorded commit or --report, not both")
+    full = None if commit is None else _full_hash(history, commit)
+    if full or reports:
+        found = _recorded(history, full, with_controls=bool(series)) if full else _reported(history, reports or [])
+        chosen = [
+            each
+            for each in found
+            if matches_series(series or ["*"], each.series) and matches([runner or "*"], each.runner)
+        ]
+        if not chosen:
+            where = f"at {full[:8]}: `kernelwatch regressions` lists them" if full else "in the report"
+            raise UserError(f"no open regression{' that fits' if found else ''} {where}")
+        scopes = _scopes(chosen, max_ratio)
     elif series and max_ratio is not None:
-        full, scopes = None, [{"series": series, "runner": [runner or "*"], "max_ratio": max_ratio}]
+        scopes = [{"series": series, "runner": [runner or "*"], "max_ratio": max_ratio}]
         for pattern in series:
             if not any(matches_series([pattern], each.name) for each in history.series.values()):
                 warn(f"{pattern!r} matches no recorded series: a pattern must fit a whole name")
     else:
-        raise UserError("name the commit that regressed, or describe your own change with --series and --max-ratio")
+        raise UserError(
+            "name the commit that regressed, or give your own change by --report, or by --series and --max-ratio"
+        )
     try:
         entries = [
             Entry.model_validate({**scope, "id": uuid.uuid4().hex[:8], "reason": reason, "commit": full})
@@ -69,42 +93,46 @@ def _full_hash(history: History, name: str) -> str:
     return (repository.find(name) if repository else None) or history.find_commit(name).hash
 
 
-def _open_regressions(history: History, commit: str, patterns: list[str] | None, runner: str | None) -> list[Change]:
-    tracks = chosen_tracks(history, runner)
-    changes = [
-        change
+def _recorded(history: History, commit: str, with_controls: bool) -> list[_Regression]:
+    return [
+        _Regression(change.series.name, change.series.track.runner, change.severity)
         for change in find_changes(history)
         if (change.kind, change.state) == ("regression", "open")
         and commit in (change.commit.hash, *(revision.hash for revision in change.range))
-        and change.series.track in tracks
-        and (matches_series(patterns, change.series.name) if patterns else not change.series.is_control)
+        and (with_controls or not change.series.is_control)
     ]
-    if not changes:
-        raise UserError(f"no open regression at {commit[:8]} fits: `kernelwatch regressions` lists the open ones")
-    return changes
 
 
-def _scopes(changes: list[Change], max_ratio: float | None) -> list[dict[str, object]]:
-    """Give failures, errors and times an entry each, so that none lends its limit to another."""
-    alike: dict[tuple[str, bool], list[Change]] = defaultdict(list)
-    for change in changes:
-        if max_ratio is None or change.severity <= max_ratio:
-            alike[change.series.unit, change.factor is None].append(change)
-    if left := len(changes) - sum(map(len, alike.values())):
-        beyond = f"{counted(left, 'regression')} beyond --max-ratio {max_ratio:g}"
-        if not alike:
+def _reported(history: History, reports: list[Path]) -> list[_Regression]:
+    rows = judge(list(map(read_report, reports)), history.settings).rows
+    # The next check measures afresh, and may land anywhere in this one's interval.
+    return [_Regression(row.series, row.runner, row.high or row.ratio or math.inf) for row in rows if row.blocks]
+
+
+def _scopes(regressions: list[_Regression], max_ratio: float | None) -> list[dict[str, object]]:
+    """Make an entry of the regressions that are about the same size, so that none lends its limit to a smaller."""
+    within = [each for each in regressions if max_ratio is None or each.factor <= max_ratio]
+    if len(within) < len(regressions):
+        beyond = f"{counted(len(regressions) - len(within), 'regression')} beyond --max-ratio {max_ratio:g}"
+        if not within:
             raise UserError(f"there is nothing to accept but {beyond}: raise it, or leave it out")
         warn(f"left open: {beyond}")
 
-    def limit(members: list[Change]) -> float:
-        worst = max(change.severity for change in members) * _HEADROOM
-        return max_ratio or (worst if math.isinf(worst) else math.ceil(100 * worst) / 100)
+    alike: list[list[_Regression]] = []
+    for each in sorted(within, key=lambda each: each.factor):
+        if alike and (max_ratio or each.factor <= _ALIKE * alike[-1][0].factor):
+            alike[-1].append(each)
+        else:
+            alike.append([each])
+
+    def limit(worst: float) -> float:
+        return worst if math.isinf(worst) else math.ceil(100 * worst * _HEADROOM) / 100
 
     return [
         {
-            "series": list(dict.fromkeys(change.series.name for change in members)),
-            "runner": sorted({change.series.track.runner for change in members}),
-            "max_ratio": limit(members),
+            "series": sorted({each.series for each in members}),
+            "runner": sorted({each.runner for each in members}),
+            "max_ratio": max_ratio or limit(members[-1].factor),
         }
-        for members in alike.values()
+        for members in alike
     ]
