@@ -104,9 +104,9 @@ def test_both_passes_with_odd_channels_and_a_dilated_flat_kernel(device, algorit
     check_both_passes(coords, draw(coords, 19, 35, (5, 1, 1), torch.float32), algorithm, dilation=(2, 1, 1))
 
 
-def test_weight_gradient_split_over_many_voxels(device):
+def test_more_tiles_than_the_interpreter_has_multiprocessors(device):
     coords = scattered(device, 600, grid=(9, 9, 9))
-    check_both_passes(coords, draw(coords, kernel=LINE), "auto", grid=(9, 9, 9))
+    check_both_passes(coords, draw(coords, kernel=LINE), "masked", grid=(9, 9, 9))
 
 
 def test_more_taps_than_the_masked_algorithm_takes():

@@ -66,6 +66,9 @@ def varlen_attention(
     q, k, v = with_dense_rows(q), with_dense_rows(k), with_dense_rows(v)
     cu_seqlens_q, cu_seqlens_k = cu_seqlens_q.contiguous(), cu_seqlens_k.contiguous()
     if needs_gradient(q, k, v):
+        if torch.compiler.is_compiling():
+            # Dynamo refuses an autograd function that is handed one tensor twice.
+            k, v, cu_seqlens_k = k.view_as(k), v.view_as(v), cu_seqlens_k.view_as(cu_seqlens_k)
         out: torch.Tensor = _Attention.apply(q, k, v, cu_seqlens_q, cu_seqlens_k, max_seqlen_q, max_seqlen_k, scale)
     else:
         out = q.new_empty(q.shape)

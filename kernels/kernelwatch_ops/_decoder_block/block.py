@@ -80,7 +80,7 @@ class DecoderBlock(nn.Module):
         check_tensor("cu_seqlens", cu_seqlens, ("runs + 1",), (torch.int32,), feats.device)
         check_length("max_seqlen", max_seqlen)
         normed = self.norm(self.conv1(feats, neighbors))
-        q, k, v = self.qkv(normed).unflatten(1, (3, self.num_heads, self.head_dim)).unbind(1)
+        q, k, v = self.qkv(normed).view(-1, 3, self.num_heads, self.head_dim).unbind(1)
         attended = varlen_attention(q, k, v, cu_seqlens, cu_seqlens, max_seqlen, max_seqlen)
         out: torch.Tensor = self.conv2(self.proj(attended.flatten(1)), neighbors)
         return out
