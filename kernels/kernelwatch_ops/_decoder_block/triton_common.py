@@ -34,7 +34,9 @@ def dot_precision(tensor: torch.Tensor) -> str:
 
 @triton.jit
 def await_earlier_kernels(OVERLAP: tl.constexpr) -> None:
-    """Must come before a kernel's first access to global memory."""
+    """Must come before a kernel's first access to global memory.
+
+    No kernel here releases the next one early: its programs would double up on multiprocessors that are still busy.
+    """
     if OVERLAP:
         tl.extra.cuda.gdc_wait()
-        tl.extra.cuda.gdc_launch_dependents()

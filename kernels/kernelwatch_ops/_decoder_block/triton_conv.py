@@ -94,7 +94,7 @@ def _tiling(card: Card, rows: int, few_tiles: bool, channels_in: int, channels_o
     inner = min(max(16, next_power_of_2(channels_in)), 64 if itemsize == 2 else 16)
     if not card.capability or itemsize == 4:
         return _Tiling(rows, out, inner, 4, 2)
-    buffers = min(8 if few_tiles else 3, (card.shared_memory - 8192) // ((rows + out) * inner * itemsize))
+    buffers = min(4 if few_tiles else 3, (card.shared_memory - 8192) // ((rows + out) * inner * itemsize))
     # The pipeline spends half its stages on the neighbours' rows, which the features' addresses wait for.
     return _Tiling(rows, out, inner, 4, 2 * buffers - 1)
 

@@ -8,6 +8,7 @@ import torch
 import triton
 import triton.language as tl
 
+from .._device import card_of
 from .triton_common import cdiv, next_power_of_2
 
 # A whole wavefront on AMD. With one warp a program, a probe loop waits only for its own longest chain.
@@ -188,4 +189,12 @@ def sort_into_tiles(
     keys = table.new_empty(padded)
     _sort_keys_kernel[(padded // _KEYS,)](table, keys, _tap_order(tuple(kernel_size)), tap_count, _KEYS)
     order = keys[:voxels].argsort(stable=True)
-    _list_taps_kernel[(tiles,)](table, order, sorted_table, taps, counts, rows, voxels, padded, tap_count, height)
+    final = sorted_table, taps, counts, rows
+    takes_turns = tiles > card_of(table.device).multiprocessors
+    listed = [torch.empty_like(tensor) for tensor in final] if takes_turns else final
+    _list_taps_kernel[(tiles,)](table, order, *listed, voxels, padded, tap_count, height)
+    if takes_turns:
+        # With the longest lists first, the short ones fill the gaps and the multiprocessors finish together.
+        schedule = listed[2].argsort(descending=True, stable=True)
+        for source, target in zip(listed, final, strict=True):
+            torch.index_select(source, 0, schedule, out=target)
