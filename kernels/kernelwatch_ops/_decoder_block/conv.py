@@ -61,7 +61,7 @@ def submanifold_conv3d(
 
     tiles: list[torch.Tensor] = []
     if masked and voxels and runs_triton(feats):
-        tiles += neighbors._sorted_tiles(triton_conv.masked_height(voxels))
+        tiles += neighbors._sorted_tiles(_masked_height(voxels, feats.shape[1], weight.shape[0]))
     feats, weight = with_dense_rows(feats), weight.contiguous()
     if needs_gradient(feats, weight, bias):
         out: torch.Tensor = _Convolution.apply(feats, weight, bias, table, *tiles)
@@ -72,6 +72,11 @@ def submanifold_conv3d(
 def check_neighbors(neighbors: NeighborMap) -> None:
     if not isinstance(neighbors, NeighborMap):
         raise TypeError(f"neighbors must be the NeighborMap that neighbor_map returns, not {type(neighbors).__name__}")
+
+
+def _masked_height(voxels: int, channels: int, out_channels: int) -> int:
+    """Return the rows in a sorted tile. Short tiles skip more taps, and tall ones read the weight less often."""
+    return 32 if voxels <= 4096 and channels == out_channels == 64 else 64 if voxels < 16384 else 128
 
 
 def _convolved(

@@ -9,6 +9,7 @@ import triton
 import triton.language as tl
 
 from .._device import Card, card_of
+from . import hopper_conv
 from .triton_common import await_earlier_kernels, cdiv, dot_precision, launch_options, next_power_of_2
 
 
@@ -83,9 +84,18 @@ class _Tiling(NamedTuple):
     stages: int
 
 
-def masked_height(voxels: int) -> int:
-    """Return the rows in a sorted tile. It depends on the map alone, so that all layers share one sort."""
-    return 64 if voxels < 16384 else 128
+def _hopper_height(card: Card, feats: torch.Tensor, weight: torch.Tensor, channels_out: int) -> int:
+    """Return the shortest tile with which the Hopper kernel runs all at once, or 0 if that kernel does not apply."""
+    voxels, channels_in = feats.shape
+    if card.capability != 90 or feats.itemsize != 2 or (channels_in | channels_out) % hopper_conv.BLOCK:
+        return 0
+    if weight.numel() > hopper_conv.MOST_TAPS * channels_in * channels_out or weight.numel() >= 2**31:
+        return 0
+    # Its copies are 16 bytes wide, and Triton must be able to prove them aligned.
+    if (feats.data_ptr() | weight.data_ptr() | feats.stride(0)) % 16:
+        return 0
+    tiles = card.multiprocessors // (channels_out // hopper_conv.BLOCK)
+    return 32 if voxels <= 32 * tiles else 64 if voxels <= 64 * tiles else 0
 
 
 @cache
@@ -112,7 +122,11 @@ def convolve(
     voxels, channels_in = feats.shape
     channels_out = out.shape[1]
     card = card_of(feats.device)
-    height = tiles[0].shape[2] if tiles else masked_height(voxels)
+    shortest = _hopper_height(card, feats, weight, channels_out)
+    height = tiles[0].shape[2] if tiles else shortest or (64 if voxels < 16384 else 128)
+    if 0 < shortest <= height <= 64:
+        hopper_conv.convolve(feats, weight, bias, table, tiles, transposed, out, height)
+        return
     tile_count = cdiv(voxels, height)
     few_tiles = tile_count * cdiv(channels_out, 32) <= card.multiprocessors
     tiling = _tiling(card, height, few_tiles, channels_in, channels_out, feats.itemsize)
