@@ -86,7 +86,7 @@ class ChangeFinder:
         for (stretch, start), steps in zip(places, self._steps.find(pieces), strict=True):
             # No later point will ever confirm a step at the end of a benchmark's old version.
             kept = (step for step in steps if step.confirmed or stretch.is_latest)
-            stretch.steps += [Step(start + step.at, step.confirmed) for step in kept]
+            stretch.steps += [step.moved(start) for step in kept]
 
 
 def find_changes(history: History) -> list[Change]:
@@ -151,13 +151,16 @@ def _accuracy_steps(stretch: _Stretch) -> list[Step]:
 
 
 def _steps_as_changes(history: History, stretch: _Stretch) -> Iterator[Change]:
-    steps, values, columns = sorted(stretch.steps), stretch.values, stretch.columns
+    steps, values, columns = sorted(stretch.steps, key=lambda step: step.at), stretch.values, stretch.columns
     edges = [0, *(step.at for step in steps), len(values)]
     windows = [
         (slice(max(start, at - _LEVEL_POINTS), at), slice(at, min(stop, at + _LEVEL_POINTS)))
         for start, at, stop in zip(edges, edges[1:], edges[2:], strict=False)
     ]
-    levels = [(float(np.median(values[left])), float(np.median(values[right]))) for left, right in windows]
+    levels = [
+        values[list(step.typical)].tolist() if step.typical else [float(np.median(values[side])) for side in sides]
+        for step, sides in zip(steps, windows, strict=True)
+    ]
     for number, (step, (left, right), (before, after)) in enumerate(zip(steps, windows, levels, strict=True)):
         if before == after:
             continue

@@ -20,6 +20,8 @@ _LOCAL_POINTS = 15
 _CREEP = 8
 # Noise is taken to be at least this share of the threshold, so that tied values do not make every wobble a step.
 _LEAST_SCALE = 0.2
+_MODES_APART = 4
+_HOP_POINTS = 50
 _MOST_LEVELS = 96
 _BATCH = 256
 
@@ -27,6 +29,11 @@ _BATCH = 256
 class Step(NamedTuple):
     at: int  # The first point at the new level.
     confirmed: bool
+    # A point that stands for the old level and one for the new, where a median might fall between two modes.
+    typical: tuple[int, int] | None = None
+
+    def moved(self, by: int) -> "Step":
+        return Step(self.at + by, self.confirmed, self.typical and (self.typical[0] + by, self.typical[1] + by))
 
 
 def fit_steps(series: Sequence[Floats], thresholds: Sequence[float]) -> list[list[Step]]:
@@ -97,7 +104,7 @@ def _level(noise: Noise, start: int, stop: int) -> int:
 
 
 def _worthwhile(noise: Noise, cuts: list[int], threshold: float) -> list[Step]:
-    """Drop, the weakest first, steps that are small beside the threshold or the wander; then look for a fresh one."""
+    """Drop, the weakest first, hops and steps that are small beside threshold or wander. Then look for a fresh one."""
     count = len(noise.ticks)
     known: dict[tuple[int, int], int] = {}
 
@@ -112,6 +119,8 @@ def _worthwhile(noise: Noise, cuts: list[int], threshold: float) -> list[Step]:
         least = max(_WANDERS * wander(noise.ticks - fitted), 1)
 
         def margin(start: int, cut: int, stop: int) -> float:
+            if _hops(noise, cut, level(start, cut), level(cut, stop)):
+                return 0
             nearby = level(cut, min(stop, cut + _LOCAL_POINTS)) - level(max(start, cut - _LOCAL_POINTS), cut)
             overall = abs(level(cut, stop) - level(start, cut))
             return min(overall / max(threshold, 1), max(abs(nearby) / least, overall / (_CREEP * TICKS_PER_SCALE)))
@@ -124,7 +133,24 @@ def _worthwhile(noise: Noise, cuts: list[int], threshold: float) -> list[Step]:
     fresh = _fresh_step(noise, cuts[-1] if cuts else 0)
     if fresh and margins([*cuts, fresh.at])[-1] >= 1:
         steps.append(fresh)
-    return steps
+    spans = itertools.pairwise([0, *(step.at for step in steps), count] if steps else [])
+    typical = [start + int(np.abs(noise.ticks[start:stop] - level(start, stop)).argmin()) for start, stop in spans]
+    return [step._replace(typical=pair) for step, pair in zip(steps, itertools.pairwise(typical), strict=True)]
+
+
+def _hops(noise: Noise, cut: int, old: int, new: int) -> bool:
+    """Say whether the series keeps visiting two far-apart levels on both sides of a cut, as on a mixed runner pool."""
+    if abs(new - old) < _MODES_APART * TICKS_PER_SCALE:
+        return False
+
+    def visits(points: Ticks, level: int) -> int:
+        there = np.abs(points - level) < abs(new - old) / 3
+        return int(np.count_nonzero(there[1:] & ~there[:-1]))
+
+    before, after = noise.ticks[max(cut - _HOP_POINTS, 0) : cut], noise.ticks[cut : cut + _HOP_POINTS]
+    counts = visits(before, new), visits(after, old)
+    # The first few points of a series have had no chance to hop.
+    return (min(counts) >= 2 or cut < _LOCAL_POINTS) and sum(counts) >= 5
 
 
 def _fresh_step(noise: Noise, start: int) -> Step | None:

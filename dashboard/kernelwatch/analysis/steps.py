@@ -61,7 +61,7 @@ class StepFinder:
         for window in windows:
             # Two windows may both see a step at their seam, a point or two apart.
             after = steps[-1].at + _SEAM // 2 if steps else 0
-            moved = (Step(window.start + at, confirmed) for at, confirmed in self._fitted[window.key])
+            moved = (step.moved(window.start) for step in self._fitted[window.key])
             steps += [step for step in moved if step.at in window.owns and step.at > after]
         return steps
 
@@ -83,7 +83,7 @@ def _logs(values: Floats) -> Floats:
         return values
     knee = np.log(np.sort(sizes)[len(sizes) // 2]) - math.log(20)
     with np.errstate(divide="ignore"):
-        return np.copysign(np.logaddexp(0, np.log(np.abs(values)) - knee), values)
+        return np.asarray(np.sign(values) * np.logaddexp(0, np.log(np.abs(values)) - knee))
 
 
 def _windows(piece: Piece) -> Iterator[_Window]:
