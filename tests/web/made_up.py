@@ -170,3 +170,38 @@ def eventful(root):
     project.record("once", 2, pace=20, families=[attend])
     (project.results / "fast" / "cut-short.json").write_text('{"version": 2, "commit_ha')
     return project
+
+
+def hostile(root):
+    """Markup in every name that a user chooses, with a regression so that each reaches every page."""
+    word = HOSTILE.replace(" ", "/").replace("=", "-")
+    implementations = ("kernel", f"baseline:{HOSTILE}")
+    cases = [f"{word}={value}" for value in (word, "plain")]
+    family = Family(word, HOSTILE, cases, implementations, side_by_side=(word,), steps={3: (1.5, 64)})
+    project = Project(root, [family], [HOSTILE] * 6)
+    for at in range(6):
+        project.record(HOSTILE, at, triton="3.7" if at == 5 else "3.6")
+    (project.results / '=<img src=x onerror="window.hacked=1">.json').write_text("")
+    return project
+
+
+def foreign(root):
+    """Another project's results, without git: a rate, a count that starts at zero, and times with a parameter."""
+    listed = {
+        "io.time_read": {"unit": "seconds", "param_names": ["size"], "params": [["1", "10"]]},
+        "io.track_rate": {"unit": "steps/s"},
+        "leaks.track_count": {"unit": "objects"},
+    }
+    (root / "results" / "box").mkdir(parents=True)
+    (root / "results" / "benchmarks.json").write_text(json.dumps({**listed, "version": 2}))
+    for at in range(20):
+        late = at >= 10
+        rows = {
+            "io.time_read": [[0.002, None if at == 19 else 0.02], [["1", "10"]], "old" if at < 4 else "new"],
+            "io.track_rate": [[50 if late else 100], [], "1"],
+            "leaks.track_count": [[5 if late else 0], [], "1"],
+        }
+        result = {"version": 2, "commit_hash": f"{at + 16:02x}" * 20, "date": 1_700_000_000_000 + at * 86_400_000}
+        result |= {"env_name": "py", "params": {"machine": "box"}, "result_columns": COLUMNS, "results": rows}
+        (root / "results" / "box" / f"{at}.json").write_text(json.dumps(result))
+    return root / "results"

@@ -78,12 +78,20 @@ class Board:
 
     @cached_property
     def _runners_by_age(self) -> list[str]:
-        # By first run, so that a new runner never takes another's colour.
-        first = sorted(self.history.tracks, key=lambda track: min(each[0].started for each in track.files))
+        # Oldest first, so that a new runner takes a new colour.
+        first = sorted(self.history.tracks, key=lambda track: (track.positions[0], track.files[0][0].started))
         return list(dict.fromkeys(track.runner for track in first))
 
     def colour(self, track: Track) -> str:
         return f"var(--runner-{self._runners_by_age.index(track.runner) % _COLOURS})"
+
+    def lane(self, track: Track) -> int:
+        """Which of its runner's environments a track is. They share a colour, and differ by their dashes."""
+        return [each for each in self.tracks.values() if each.runner == track.runner].index(track)
+
+    @property
+    def group_noun(self) -> str:
+        return "family" if self.history.families else "module"
 
     @cached_property
     def newest(self) -> Commit:

@@ -78,7 +78,7 @@ def _navigation(visit: Visit) -> Node:
 
     def link(text: str, page: str, name: str = "", flag: Node = None) -> Node:
         current: dict[str, Node] = {"aria-current": "page"} if page == section and name in ("", address.name) else {}
-        return html.A([html.Span(text), flag] if flag is not None else text, href=visit.urls.to(page, name), **current)
+        return html.A([html.Span(text), flag], href=visit.urls.to(page, name), **current)
 
     def broken(name: str) -> Node:
         return pill("failing", "bad") if any(each.failing for each in standings(board)[name]) else None

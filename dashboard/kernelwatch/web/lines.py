@@ -89,6 +89,11 @@ class Selection:
         return {name: in_order(list(filter(None, own))) for name, own in values.items() if len(own) > 1}
 
     @property
+    def unit(self) -> str:
+        """Of what is stored."""
+        return self._candidates[0].unit
+
+    @property
     def is_filtered(self) -> bool:
         return bool(self.case or self.filters)
 

@@ -9,6 +9,8 @@ from ..results import Commit, Track
 from .board import Board, Group
 from .urls import Address, NotFound, Urls, unknown
 
+_LONGEST_NAME = 255
+
 
 @dataclass(frozen=True)
 class Visit:
@@ -31,7 +33,7 @@ class Visit:
         return self.board.tracks.get(self.address.choice(key, self.board.tracks))
 
     def commit(self, name: str) -> Commit:
-        if not name.isprintable():
+        if not name.isprintable() or len(name) > _LONGEST_NAME:
             raise NotFound("That is no commit's name: give a hash, a branch or a tag.")
         try:
             return self.board.history.find_commit(name)

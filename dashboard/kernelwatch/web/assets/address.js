@@ -43,23 +43,26 @@ window.kernelwatch = {};
     go(link.getAttribute("href"));
   }
 
-  function Router({ health }) {
+  function Router({ health: healthAddress }) {
     const [reachable, setReachable] = useState(true);
     useEffect(() => {
       document.addEventListener("click", followLink);
       addEventListener("popstate", requestVisibly);
       requestVisibly();
+      let askedFor = null;
+      let wasLost = false;
       setInterval(async () => {
         if (document.hidden) return;
-        try {
-          const { revision } = await (await fetch(health)).json();
-          setReachable(true);
-          const typing = document.activeElement?.matches("input");
-          const behind = revision !== document.body.dataset.revision || document.body.hasAttribute("aria-busy");
-          if (behind && !typing) request();
-        } catch {
-          setReachable(false);
+        const health = await fetch(healthAddress).then((answer) => answer.json()).catch(() => null);
+        setReachable(health !== null);
+        // A request cancels the one before it, so asking too eagerly would starve a slow page.
+        const engaged = document.body.hasAttribute("aria-busy") || document.activeElement?.matches("input");
+        const behind = ![askedFor, document.body.dataset.revision].includes(health?.revision);
+        if (health && (wasLost || (behind && !engaged))) {
+          askedFor = health.revision;
+          request();
         }
+        wasLost = !health;
       }, POLL_MS);
     }, []);
     const message = "The server does not answer, so this page may be out of date. Trying again…";

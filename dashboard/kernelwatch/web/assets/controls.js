@@ -75,10 +75,11 @@
     h(
       "div",
       { className: "legend", role: "group", "aria-label": "Runners shown" },
-      runners.map(([name, colour], place) => {
+      runners.map(([name, stroke, dashes], place) => {
         const shown = !hidden.includes(name);
         const flip = () => set("hide", shown ? [...hidden, name] : hidden.filter((other) => other !== name));
-        return toggle(`show-${place}`, shown, flip, h("i", { className: "dot", style: { color: colour } }), name);
+        const sample = h("path", { d: "M0 5h18", style: { stroke, strokeWidth: 3, strokeDasharray: dashes.join() } });
+        return toggle(`show-${place}`, shown, flip, h("svg", { width: 24, height: 10 }, sample), name);
       }),
     );
 

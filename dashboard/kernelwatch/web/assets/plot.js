@@ -61,8 +61,8 @@
         if (first) element.on("plotly_click", follow).on("plotly_relayout", (change) => zoom(element, change));
         element.dataset.drawn = "true";
       };
-      const watcher = new IntersectionObserver(([entry]) => {
-        if (!entry.isIntersecting) return;
+      const watcher = new IntersectionObserver((entries) => {
+        if (!entries.some((entry) => entry.isIntersecting)) return;
         watcher.disconnect();
         draw();
       });

@@ -74,7 +74,7 @@ def heat_map(squares: list[Square], names: list[str], across: str, unit: str, hi
 
     return figure(
         [trace],
-        height=max(36 + min(34 * len(rows), max(320, 24 * len(rows))), 110),
+        height=36 + min(64 * len(rows), max(320, 24 * len(rows))),
         xaxis={**labelled(columns, 20), "side": "top"},
         yaxis={**labelled(rows, 48), "autorange": "reversed"},
         margin={"l": 8, "r": 4, "t": 26, "b": 4},

@@ -24,15 +24,15 @@ def roofline_figure(snapshot: Snapshot, colour: str, link: Callable[[str], str])
     ridge = hardware.flop_rate / hardware.bandwidth
     intensities = [ridge, *(intensity for _, intensity, _ in work.values())]
     least, most = min(intensities) / 3, max(intensities) * 4
-    limits = f"{quantity(hardware.bandwidth, 'bytes/s')}, then {quantity(hardware.flop_rate, 'FLOP/s')}"
+    limits = f"{quantity(hardware.bandwidth, 'bytes/s')} and {quantity(hardware.flop_rate, 'FLOP/s')}"
     roof = {
         "type": "scatter",
-        "name": f"Measured roof: {limits}",
+        "name": "Roof",
         "x": rounded([least, ridge, most]),
         "y": rounded(rate / divisor for rate in (least * hardware.bandwidth, hardware.flop_rate, hardware.flop_rate)),
         "mode": "lines",
         "line": {"color": "var(--muted)", "width": 1.5},
-        "hoverinfo": "skip",
+        "hovertemplate": f"Measured on this runner: {limits}<extra></extra>",
     }
 
     def dots(name: str, chosen: Callable[[CaseResult], str], marker: dict[str, Any]) -> dict[str, Any]:

@@ -2,7 +2,6 @@
 
 import itertools
 import math
-from collections import Counter
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
@@ -11,7 +10,7 @@ import numpy as np
 
 from ...analysis.causes import stack_differences
 from ...analysis.events import Event
-from ...results import Commit, Status
+from ...results import Commit, Status, Track
 from ...results.files import Floats
 from ...results.tracks import Ints
 from ...text import counted, quantity, scale_for
@@ -30,7 +29,7 @@ _MOST_RULES = 12
 _MOST_LABELS = 3
 _MOST_DOTS = 80
 _MOST_TICKS = 9
-_DASHES = ("solid", "dash", "dot", "dashdot")
+_DASHES: tuple[list[int], ...] = ([], [5, 3], [1, 3], [8, 2, 1, 2])
 
 
 @dataclass(frozen=True)
@@ -93,13 +92,10 @@ def trend_figure(
     floor = float(positive.min(initial=divisor)) / 3 if log else -np.inf
     canvas = _Canvas(board, urls, positions, by_date, unit, divisor, floor)
 
-    lanes: Counter[str] = Counter()
     traces, marks = [], []
     for line, window in windows.items():
-        dash = _DASHES[lanes[line.track.runner] % len(_DASHES)]
-        lanes[line.track.runner] += 1
         if window.stop > window.start:
-            *own, rings = _line_traces(canvas, line, window, dash)
+            *own, rings = _line_traces(canvas, line, window)
             traces += own
             marks.append(rings)
         if len(failures[line]):
@@ -119,6 +115,10 @@ def trend_figure(
         annotations=labels,
         hoverdistance=40,
     )
+
+
+def dashes(board: Board, track: Track) -> list[int]:
+    return _DASHES[board.lane(track) % len(_DASHES)]
 
 
 def _scale(typical: float, unit: str) -> tuple[float, str]:
@@ -148,38 +148,44 @@ def _y_axis(values: Floats, unit: str, suffix: str, log: bool) -> dict[str, Any]
     return {**plain, "type": "linear", "autorangeoptions": {"include": [0.95 * middle, 1.05 * middle]}}
 
 
-def _line_traces(canvas: _Canvas, line: Line, window: slice, dash: str) -> list[Trace]:
+def _line_traces(canvas: _Canvas, line: Line, window: slice) -> list[Trace]:
     """The noise band, the line, and the rings."""
     trend, colour = line.trend, canvas.board.colour(line.track)
     columns, positions, values = trend.columns[window], line.positions[window], trend.values[window]
-    events = ringed(line.changes, range(columns[0], columns[-1] + 1), _MOST_RINGS)
-    events = {column: own for column, own in events.items() if column in columns}
+    stepped = [change for change in line.changes if change.what == "step"]
+    events = ringed(stepped, range(columns[0], columns[-1] + 1), _MOST_RINGS)
     steps = np.searchsorted(columns, list(events)).astype(np.intp)
-    every_step = np.searchsorted(columns, [change.column for change in line.changes])
+    every_step = np.searchsorted(columns, [change.column for change in stepped])
     kept = thin(values, _BUCKETS, every_step)
     if canvas.by_date:
         kept = kept[np.argsort([commit.date for commit in canvas.commits(positions[kept])], kind="stable")]
 
     def said(at: int) -> str:
-        cases = int(trend.cases[window][at]) if len(line.matrix.series) > 1 else 0
-        return f"<b>{as_text(quantity(values[at], trend.unit))}</b>" + (f", {counted(cases, 'case')}" if cases else "")
+        cases = f", {counted(int(trend.cases[window][at]), 'case')}" if len(line.matrix.series) > 1 else ""
+        changes = "".join(map(_told, events.get(int(columns[at]), [])))
+        return f"<b>{as_text(quantity(values[at], trend.unit))}</b>{cases}{changes}"
 
     drawn = canvas.points(line, positions[kept], values[kept], list(map(said, kept.tolist())))
     drawn |= {
         "mode": "lines+markers" if len(kept) <= _MOST_DOTS else "lines",
-        "line": {"color": colour, "width": 2 if len(kept) <= _MOST_DOTS else 1.25, "dash": dash},
+        "line": {
+            "color": colour,
+            "width": 2 if len(kept) <= _MOST_DOTS else 1.25,
+            "dash": ",".join(f"{n}px" for n in dashes(canvas.board, line.track)) or "solid",
+        },
         "marker": {"color": colour, "size": 7 if len(kept) <= 20 else 5},
     }
-    rings = canvas.points(
-        line,
-        positions[steps],
-        values[steps],
-        [said(at) + "".join(map(_told, own)) for at, own in zip(steps.tolist(), events.values(), strict=True)],
-    )
     tones = [min(map(tone_of, own)) for own in events.values()]
     outline = {"width": [2.5 if tone == "bad" else 1.25 for tone in tones]}
-    colours = [f"var(--{tone})" for tone in tones]
-    rings |= {"mode": "markers", "marker": {"symbol": "circle-open", "size": 16, "color": colours, "line": outline}}
+    rings = {
+        "type": "scatter",
+        "x": canvas.xs(positions[steps]),
+        "y": canvas.ys(values[steps]),
+        "mode": "markers",
+        "marker": {"symbol": "circle-open", "size": 16, "color": [f"var(--{tone})" for tone in tones], "line": outline},
+        "hoverinfo": "skip",
+        "cliponaxis": False,
+    }
 
     low, high = trend.low[window][kept], trend.high[window][kept]
     if not (high > low).any():

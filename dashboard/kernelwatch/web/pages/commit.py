@@ -24,7 +24,7 @@ def commit(visit: Visit) -> Page:
     track = asked if asked and asked in runs else next(iter(runs))
     run = Run(track, runs[track])
     events = [event for event in board.events if event.commit is shown and not event.is_control]
-    about = " · ".join(filter(None, ["", shown.author, day(shown.date), place_of(visit, shown)]))
+    about = " · ".join(filter(None, [shown.author, day(shown.date), place_of(visit, shown)]))
     chooser = select("runner", "Runner", track.name, [(each.name, each.name) for each in runs])
     results = [*_families(visit, run), _values(visit, run)]
     return Page(
@@ -69,7 +69,7 @@ def _families(visit: Visit, run: Run) -> list[Node]:
     for name, family in history.families.items():
         if shown := snapshot(history, *run, name):
             links = [visit.urls.to("family", name, case=case.case, runner=run.track.name) for case in shown.cases]
-            speedup = f"{quantity(shown.speedup, 'ratio')} over " if shown.speedup else ""
+            speedup = f"speedup {quantity(shown.speedup, 'ratio')} · " if shown.speedup else ""
             title = html.H3(html.A(family.title, href=visit.urls.to("family", name, runner=run.track.name)))
             sections.append(box("row", title, html.Span(speedup + counted(len(links), "case"), className="muted")))
             sections += snapshot_sections(f"{name}-", shown, links)

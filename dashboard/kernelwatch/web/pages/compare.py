@@ -30,6 +30,8 @@ def compare(visit: Visit) -> Page:
     swap = visit.urls.to("compare", **swapped, **{"base-runner": head.track.name * (base.track is not head.track)})
     tools = [button("Swap", swap), diff and button("Diff", diff), Widget("Upload", address=visit.urls.to("report"))]
     differences = compare_runs(history, base, head)
+    verdicts, measures = list(dict.fromkeys(each.verdict for each in differences)), list(MEASURES)
+    differences.sort(key=lambda each: (verdicts.index(each.verdict), measures.index(each.series.measure)))
     rows = [
         _compared(visit, each, titles, base.track is head.track)
         for each in differences

@@ -31,20 +31,7 @@ class Compared:
     reproduce: str | None = None
 
 
-_COLUMNS: list[Column] = [
-    {"label": "runner"},
-    {"label": "family"},
-    {"label": "case", "prose": True},
-    {"label": "measure"},
-    {"label": "base", "numeric": True},
-    {"label": "head", "numeric": True},
-    {"label": "change", "numeric": True, "unit": "ratio"},
-    {"label": "verdict"},
-    {"label": "cause", "prose": True},
-]
-
-
-def comparison(visit: Visit, rows: list[Compared], *tiles: Node) -> list[Node]:
+def comparison(visit: Visit, rows: list[Compared]) -> list[Node]:
     """Lay out rows that come worst first."""
     if not rows:
         return [empty("Nothing to compare", "The two sides have no series in common. Choose another base.")]
@@ -59,10 +46,10 @@ def comparison(visit: Visit, rows: list[Compared], *tiles: Node) -> list[Node]:
     details = [evidence, command("Reproduce", opened.reproduce) if opened.reproduce else None]
     listing = [
         box("row", segments("show", "Rows shown", show, options.items())),
-        table("rows", "Series", _COLUMNS, [_cells(visit, row, evidence is not None) for row in shown]),
+        table("rows", "Series", _columns(visit), [_cells(visit, row, evidence is not None) for row in shown]),
     ]
     # A row that was asked for has its evidence in sight, above a table that may be long.
-    return [box("tiles", *tiles, *tally), *([*details, *listing] if visit.address.get("row") else [*listing, *details])]
+    return [box("tiles tally", *tally), *([*details, *listing] if visit.address.get("row") else [*listing, *details])]
 
 
 def _cells(visit: Visit, row: Compared, linked: bool) -> list[Cell]:
@@ -78,4 +65,18 @@ def _cells(visit: Visit, row: Compared, linked: bool) -> list[Cell]:
         {**change, "note": row.interval} if row.interval else change,
         words(row.verdict, row.tone or "muted"),
         words(row.cause()),
+    ]
+
+
+def _columns(visit: Visit) -> list[Column]:
+    return [
+        {"label": "runner"},
+        {"label": visit.board.group_noun},
+        {"label": "case", "prose": True},
+        {"label": "measure"},
+        {"label": "base", "numeric": True},
+        {"label": "head", "numeric": True},
+        {"label": "change", "numeric": True, "unit": "ratio"},
+        {"label": "verdict"},
+        {"label": "cause", "prose": True},
     ]

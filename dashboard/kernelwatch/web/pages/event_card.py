@@ -1,5 +1,6 @@
 """An event in brief: its size, its commit, its cause, and what to do next."""
 
+import re
 import shlex
 
 from dash import html
@@ -44,6 +45,20 @@ def size_of(change: Change) -> str:
     return percent(change.ratio) if change.ratio is not None else f"to {quantity(change.after, change.series.unit)}"
 
 
+def _of_what(change: Change) -> str:
+    series = change.series
+    if change.what != "step":
+        return ""
+    if series.measure == "value":
+        return "time" if series.unit == "seconds" else "higher is better" if series.higher_is_better else "value"
+    return MEASURES[series.measure]
+
+
+def is_explained(change: Change) -> bool:
+    """Other projects record no evidence, and need not be told so on every row."""
+    return change.series.implementation is not None or change.cause.blame != "unknown"
+
+
 def state_of(event: Event) -> str:
     if event.kind == "improvement":
         return "improved" if event.state == "open" else "gain since lost"
@@ -55,7 +70,7 @@ def event_card(visit: Visit, event: Event, whole: bool = False) -> Node:
     track = worst.series.track
     size = box(
         "stack",
-        box("", box(f"figure {tone}", size_of(worst)), html.Small(MEASURES[worst.series.measure])),
+        box("", box(f"figure {tone}", size_of(worst)), html.Small(_of_what(worst))),
         pill("baseline moved" if event.is_control else state_of(event), tone),
         None if event.confirmed else pill("unconfirmed", "warn"),
     )
@@ -68,19 +83,20 @@ def event_card(visit: Visit, event: Event, whole: bool = False) -> Node:
         html.H3(html.A(commit.subject or f"Commit {commit.short}", href=visit.link_to_commit(commit, track))),
         box(
             "row muted",
-            commit_link(visit, commit, track),
+            commit_link(visit, commit, track) if commit.subject else None,
             place_of(visit, commit),
             html.Span(where),
             *(runner_name(visit, each) for each in tracks[:_MOST_RUNNERS]),
         ),
-        *map(html.P, _sentences(event)),
+        html.P([html.B("Why: "), event.cause.text]) if is_explained(worst) else None,
+        html.P(" ".join(_sentences(event)), className="muted"),
         box("row", *_links(visit, event, whole)),
     )
     levels = [quantity(level, worst.series.unit) for level in (worst.before, worst.after) if level is not None]
     preview = html.A(
         [
             spark(change_spark(worst, visit.board.colour(track), tone)),
-            html.Small(f"{series_label(worst.series)}: {' to '.join(levels) if levels[1:] else f'was {levels[0]}'}"),
+            html.Small(" to ".join(levels) if len(levels) > 1 else f"was {levels[0]}"),
         ],
         href=series_link(visit, worst.series),
         className="stack preview",
@@ -91,10 +107,8 @@ def event_card(visit: Visit, event: Event, whole: bool = False) -> Node:
 
 
 def _sentences(event: Event) -> list[str]:
-    worst, cause = event.worst, event.cause
-    said = []
-    if worst.series.implementation or cause.blame != "unknown":
-        said.append(f"Cause: {cause.text}.")
+    worst = event.worst
+    said = [f"{'Most of all in' if len(event.changes) > 1 else 'In'} {series_label(worst.series)}."]
     if len(worst.range) > 1:
         suspects = len(event.suspects)
         narrowed = f", of which {suspects or 'none'} changed the kernels" if suspects < len(worst.range) else ""
@@ -120,7 +134,7 @@ def _links(visit: Visit, event: Event, whole: bool) -> list[Node]:
 def _commands(event: Event) -> dict[str, str]:
     series, before, after = event.worst.series, event.previous_commit.short, event.commit.short
     if series.implementation is None:
-        bench = ["--bench", f"^{series.benchmark.name}"]
+        bench = ["--bench", f"^{re.escape(series.benchmark.name)}\\b"]
         reproduce, bisect = (
             ["asv", "continuous", *bench, before, after],
             ["asv", "find", f"{before}..{after}", bench[1]],

@@ -19,10 +19,11 @@ def evidence_table(label: str, before: Side, after: Side) -> Node:
     if not (before.outcome or after.outcome):
         return None
     old, new = _facts(before), _facts(after)
+    comparable = old.get("status") == new.get("status") == "measured"
     rows = []
     for name in dict.fromkeys([*old, *new]):
         # Rounds and temperature differ on every run, so marking them would say nothing.
-        differs = old.get(name) != new.get(name) and name not in ("rounds", "temperature")
+        differs = comparable and old.get(name) != new.get(name) and name not in ("rounds", "temperature")
         rows.append(
             [
                 words(name, "muted"),

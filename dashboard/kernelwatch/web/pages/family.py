@@ -5,7 +5,7 @@ from dash import html
 from ...analysis.trends import short_name
 from ...text import counted
 from ..figures.marks import RING_WORDS
-from ..figures.trend import trend_figure
+from ..figures.trend import dashes, trend_figure
 from ..lines import FILTER, METRICS, Line, Selection, rivals
 from ..parts import Node, Page, box, button, caption, empty, heading, pill
 from ..standings import standings
@@ -61,7 +61,9 @@ def _measures(selection: Selection) -> Node:
     group = selection.group
     benchmarks = {series.benchmark.name: series.benchmark for own in group.series.values() for series in own}
     titles = [(name, each.title.removeprefix(f"{group.name}.")) for name, each in sorted(benchmarks.items())]
-    options = [("", "All in the commonest unit"), *titles] if len(titles) > 1 else titles
+    one_unit = len({each.unit for each in benchmarks.values()}) == 1
+    whole = "All" if one_unit else f"All in {Selection(group).unit or 'no unit'}"
+    options = [("", whole), *titles] if len(titles) > 1 else titles
     clears = ["case", "across", *(FILTER + name for name in selection.parameters)]
     return select("benchmark", "Benchmark", selection.benchmark, options, clears)
 
@@ -102,12 +104,18 @@ def _chart(visit: Visit, selection: Selection, lines: list[Line], span: range) -
     shown = [line for line in lines if line.track.name not in hidden]
     by_date, log = address.get("axis") == "date", address.get("scale") == "log"
     figure = trend_figure(board, visit.urls, shown, span, by_date=by_date, log=log)
-    runners = [(line.track.name, board.colour(line.track)) for line in lines if len(line.trend.values)]
+    runners = [
+        (line.track.name, board.colour(line.track), dashes(board, line.track))
+        for line in lines
+        if len(line.trend.values)
+    ]
     legend = Widget("Legend", runners=runners, hidden=hidden)
     if figure is None:
         why = "No case fits all of these filters." if not lines else "The runners shown have not measured this here."
         return [empty("Nothing to draw", why, button("Start over", visit.urls.to("family", address.name))), legend]
     keys = [html.Span([html.I(className=f"ring {tone}"), text]) for tone, text in RING_WORDS.items()]
+    if any(trace.get("yaxis") for trace in figure["data"]):
+        keys.append(html.Span([html.B("× ", className="bad"), "failure"]))
     hints = caption("Bands are quartiles. Click a point for its commit, or drag to zoom.")
     label = f"{selection.group.title} over commits. The tables below hold the newest values."
     return [plot(figure, label), box("row spread", legend, box("row caption", *keys, hints))]

@@ -39,7 +39,7 @@ def _headline(visit: Visit) -> str:
         return f"{silent[0].state.capitalize()} on {silent[0].track.name}"
     failing = {series.name for each in current for series in each.failing}
     troubles = [
-        *([f"{counted(len(failing), 'case')} failing"] if failing else []),
+        *([counted(len(failing), "failing case")] if failing else []),
         *([counted(len(board.open_regressions), "open regression")] if board.open_regressions else []),
     ]
     if troubles:
@@ -68,7 +68,7 @@ def _tiles(visit: Visit) -> list[Node]:
         tile(
             "Failing cases",
             f"{len({series.name for series in failing}):,}",
-            f"on {broken_runners}" if failing else "none at its last run",
+            f"on {broken_runners}" if failing else "none in the newest runs",
             "bad" if failing else "",
             urls.to("runners"),
         ),
@@ -81,7 +81,7 @@ def _tiles(visit: Visit) -> list[Node]:
         tile(
             "Runners up to date",
             f"{len(board.tracks) - len(stale)} of {len(board.tracks)}",
-            f"stale: {stale[0] if len(stale) == 1 else len(stale)}" if stale else "none is stale",
+            f"{stale[0]} is stale" if len(stale) == 1 else f"{len(stale) or 'none'} are stale",
             "warn" if stale else "",
             urls.to("runners"),
         ),
@@ -122,12 +122,15 @@ def _warnings(visit: Visit) -> list[Node]:
 
 def _card(visit: Visit, group: Group, own: list[Standing]) -> Node:
     link = visit.urls.to("family", group.name)
-    left_out = len(own) - _MOST_RUNNERS
+    current = [each for each in own if not visit.board.staleness(each.track)]
+    shown = own if len(own) <= _MOST_RUNNERS else (current or own)[:_MOST_RUNNERS]
+    left_out = len(own) - len(shown)
+    others = counted(left_out, "more runner" if len(current) > len(shown) else "stale runner")
     return box(
         "card alarm" if any(each.failing for each in own) else "card",
         html.H2(html.A(group.title, href=link)),
-        *(_standing(visit, each) for each in own[:_MOST_RUNNERS]),
-        html.A(f"and {counted(left_out, 'more runner')}", href=link, className="caption") if left_out > 0 else None,
+        *(_standing(visit, each) for each in shown),
+        html.A(f"and {others}", href=link, className="caption") if left_out else None,
     )
 
 
@@ -139,10 +142,12 @@ def _standing(visit: Visit, standing: Standing) -> Node:
         *([pill(counted(standing.open_regressions, "open regression"), "bad")] if standing.regressed else []),
         *([pill(f"stale: {stale}", "warn")] if stale else []),
     ]
-    figure = html.Span(quantity(standing.value, line.trend.unit), className="figure")
+    # The last good value of something that now fails is no longer news.
+    figure = box("figure muted" if standing.failing else "figure", quantity(standing.value, line.trend.unit))
     return html.A(
         [
-            box("", runner_name(visit, track), box("row level", figure, _movement(standing))),
+            runner_name(visit, track),
+            box("level", figure, _movement(visit, standing)),
             box("", spark(line_spark(line, visit.board.colour(track), RECENT_POINTS))),
             html.Small(_meaning(standing)),
             *([box("row flags", *flags)] if flags else []),
@@ -152,7 +157,7 @@ def _standing(visit: Visit, standing: Standing) -> Node:
     )
 
 
-def _movement(standing: Standing) -> Node:
+def _movement(visit: Visit, standing: Standing) -> Node:
     if standing.moved is None:
         return None
     columns = standing.line.trend.columns[-RECENT_POINTS:]
@@ -162,7 +167,11 @@ def _movement(standing: Standing) -> Node:
     found = any(
         each.kind == kind and each.state == "open" and each.column > columns[0] for each in standing.line.changes
     )
-    tone = ("good" if better else "bad") if found else "muted"
+    tone = (
+        ("good" if better else "bad")
+        if found and abs(standing.moved - 1) > visit.board.history.settings.threshold
+        else "muted"
+    )
     moved = percent(standing.moved) if standing.moved < 2 else f"{standing.moved - 1:+,.0%}"
     return html.Span(f"{moved} in {len(columns)} commits", className=f"movement {tone}")
 

@@ -10,7 +10,7 @@ from ..figures.marks import tone_of
 from ..parts import Node, Page, box, button, day, empty, heading, number, words
 from ..visit import Visit
 from ..widgets import Cell, Column, segments, select, table
-from .event_card import MEASURES, compare_link, event_card, series_label, series_link, size_of
+from .event_card import MEASURES, compare_link, event_card, is_explained, series_label, series_link, size_of
 from .evidence import Side, evidence_table
 
 _PAGE_SIZE = 10
@@ -40,7 +40,7 @@ def regressions(visit: Visit) -> Page:
         "row",
         segments("state", "State", state, states, clears=["page"]),
         select("runner", "Runner", address.get("runner"), runners, clears=["page"]),
-        select("family", "Family" if board.history.families else "Module", address.get("family"), families, ["page"]),
+        select("family", board.group_noun.capitalize(), address.get("family"), families, ["page"]),
     )
     feed = visit.urls.to("feed.atom", runner=address.get("runner"), family=address.get("family"))
     subscribe = html.A("Atom feed", href=feed, target="_blank", className="button")
@@ -82,7 +82,7 @@ def _event(visit: Visit, event: Event) -> Page:
     ]
     columns: list[Column] = [
         {"label": "runner"},
-        {"label": "family"},
+        {"label": visit.board.group_noun},
         {"label": "series", "prose": True},
         {"label": "measure"},
         {"label": "before", "numeric": True},
@@ -106,7 +106,6 @@ def _event(visit: Visit, event: Event) -> Page:
 def _row(visit: Visit, change: Change) -> list[Cell]:
     series = change.series
     size = words(size_of(change), tone_of(Event([change])), compare_link(visit, change))
-    explained = series.implementation or change.cause.blame != "unknown"
     return [
         {"text": series.track.name, "colour": visit.board.colour(series.track)},
         words(visit.board.groups[series.group].title),
@@ -119,7 +118,7 @@ def _row(visit: Visit, change: Change) -> list[Cell]:
             (change.state if change.kind == "regression" else "improved")
             + ("" if change.confirmed else ", unconfirmed")
         ),
-        words(change.cause.text if explained else None),
+        words(change.cause.text if is_explained(change) else None),
     ]
 
 

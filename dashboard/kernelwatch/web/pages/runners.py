@@ -18,7 +18,7 @@ _MOST_GAPS = 200
 
 def runners(visit: Visit) -> Page:
     tracks = list(visit.board.tracks.values())
-    top = heading("Runners", "Limits are as each runner measured them, and are what its roofline stands on.")
+    top = heading("Runners", "What each is, what it runs, and what it has left out.")
     cards = box("cards wide", *(_card(visit, track) for track in tracks))
     tables = [_failing(visit), problems_table(visit), _stacks(visit, tracks), _gaps(visit, tracks)]
     return Page("Runners", [top, cards, *tables])
@@ -66,7 +66,7 @@ def _failing(visit: Visit) -> Node:
         for track in board.tracks.values()
         for series in board.health[track].failing
     ]
-    columns: list[Column] = [{"label": "runner"}, {"label": "family"}, {"label": "case", "prose": True}]
+    columns: list[Column] = [{"label": "runner"}, {"label": board.group_noun}, {"label": "case", "prose": True}]
     return table("failing", "Failed at their last run", columns, rows) if rows else None
 
 
