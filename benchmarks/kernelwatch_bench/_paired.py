@@ -11,17 +11,17 @@ import statistics
 import sys
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 from itertools import groupby
 from pathlib import Path
 from queue import SimpleQueue
-from typing import Any
+from typing import Any, cast
 
 from asv.util import UserError
 
 from ._locks import hold
-from ._record import KERNEL, Outcome, Record, Request, Role
+from ._record import KERNEL, Record, Request, Role
 from ._rounds import measure_round
 from ._selection import Selection
 from ._suite import module_names
@@ -113,20 +113,17 @@ def _item(sides: Mapping[str, tuple[Record, str]]) -> Message:
     item: Message = {"sides": {}, "baselines": {}, "clock": None}
     for side, (record, label) in sides.items():
         outcomes = record["implementations"]
-        item["sides"][side] = _summary(outcomes[label])
         item["clock"] = record.get("clock", item["clock"])
+        # A busy host only ever adds time, so by its clock the shortest sample is the steadiest.
+        typical: Callable[[list[float]], float] = min if item["clock"] == "wall" else statistics.median
+        summary = item["sides"][side] = dict(outcomes[label])
+        for key, measure, reduce in (("samples", "time", typical), ("host_samples", "host_time", min)):
+            if samples := summary.pop(key, None):
+                summary[measure] = reduce(cast(list[float], samples))
         for name, outcome in outcomes.items():
             if name.startswith("baseline:") and "samples" in outcome:
-                item["baselines"][name.partition(":")[2]] = statistics.median(outcome["samples"])
+                item["baselines"][name.partition(":")[2]] = typical(outcome["samples"])
     return item
-
-
-def _summary(outcome: Outcome) -> Message:
-    summary: Message = dict(outcome)
-    for key, measure in (("samples", "time"), ("host_samples", "host_time")):
-        if samples := summary.pop(key, None):
-            summary[measure] = statistics.median(samples)
-    return summary
 
 
 def _say(event: str, **details: object) -> None:

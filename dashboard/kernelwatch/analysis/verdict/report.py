@@ -23,7 +23,7 @@ Measure = Literal["time", "host_time"]
 
 
 class Pair(NamedTuple):
-    """The medians of one round."""
+    """The two times of one round."""
 
     base: Seconds
     head: Seconds
