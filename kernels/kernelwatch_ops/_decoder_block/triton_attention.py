@@ -101,8 +101,8 @@ def _varlen_attention_kernel(
     q_start, q_end = span(cu_seqlens_q, i_sequence, q_tokens)
     k_start, k_end = span(cu_seqlens_k, i_sequence, k_tokens)
 
-    # One turn at most, unless the caller understated the longest sequence.
-    for i_query in range(q_start + i_tile * BLOCK_Q, q_end, tiles * BLOCK_Q):
+    # One turn at most, unless the caller understated the longest sequence. Hoisting would only hold registers.
+    for i_query in tl.range(q_start + i_tile * BLOCK_Q, q_end, tiles * BLOCK_Q, disable_licm=True):
         o_query = i_query + tl.arange(0, BLOCK_Q)
         query = load_rows(q, o_query, q_end, q_strides[0], DIM, BLOCK_DIM)
         if SIGN != 1:

@@ -76,7 +76,7 @@ def _attention_gradients_kernel(
         i_sequence = tl.program_id(0) // KV_HEADS // k_tiles
         q_start, q_end = span(cu_seqlens_q, i_sequence, q_tokens)
         k_start, k_end = span(cu_seqlens_k, i_sequence, k_tokens)
-        for i_key in range(k_start + i_tile * BLOCK_OWN, k_end, k_tiles * BLOCK_OWN):
+        for i_key in tl.range(k_start + i_tile * BLOCK_OWN, k_end, k_tiles * BLOCK_OWN, disable_licm=True):
             o_own = i_key + tl.arange(0, BLOCK_OWN)
             key = load_rows(k + i_kv_head * k_strides[1], o_own, k_end, k_strides[0], DIM, BLOCK_DIM)
             value = load_rows(v + i_kv_head * v_strides[1], o_own, k_end, v_strides[0], DIM, BLOCK_DIM)
@@ -111,7 +111,7 @@ def _attention_gradients_kernel(
         i_sequence = i_program // HEADS // q_tiles
         q_start, q_end = span(cu_seqlens_q, i_sequence, q_tokens)
         k_start, k_end = span(cu_seqlens_k, i_sequence, k_tokens)
-        for i_query in range(q_start + i_tile * BLOCK_OWN, q_end, q_tiles * BLOCK_OWN):
+        for i_query in tl.range(q_start + i_tile * BLOCK_OWN, q_end, q_tiles * BLOCK_OWN, disable_licm=True):
             o_own = i_query + tl.arange(0, BLOCK_OWN)
             query = load_rows(q + i_head * q_strides[1], o_own, q_end, q_strides[0], DIM, BLOCK_DIM)
             d_result = load_rows(d_out + i_head * DIM, o_own, q_end, HEADS * DIM, DIM, BLOCK_DIM)
