@@ -109,6 +109,13 @@ def test_more_tiles_than_the_interpreter_has_multiprocessors(device):
     check_both_passes(coords, draw(coords, kernel=LINE), "masked", grid=(9, 9, 9))
 
 
+def test_bias_gradient_beside_a_frozen_weight():
+    coords = scattered("cpu")
+    feats, weight, bias = draw(coords)
+    submanifold_conv3d(feats, neighbor_map(coords, GRID), weight, bias.requires_grad_()).sum().backward()
+    assert bias.grad.eq(len(coords)).all()
+
+
 def test_more_taps_than_the_masked_algorithm_takes():
     coords = scattered("cpu", 40)
     feats, weight, bias = draw(coords, kernel=(3, 3, 5))

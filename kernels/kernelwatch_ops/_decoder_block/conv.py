@@ -114,13 +114,16 @@ class _Convolution(torch.autograd.Function):
         feats, weight = ctx.saved_tensors
         d_out = with_dense_rows(d_out)
         d_feats = d_weight = d_bias = None
-        if ctx.needs_input_grad[0]:
+        wants_feats, wants_weight, wants_bias = ctx.needs_input_grad[:3]
+        if wants_feats:
             # The map is symmetric, so this is the same gather with the taps reversed, and needs no scatter.
             d_feats = _convolved(d_out, weight, None, ctx.table, ctx.tiles, transposed=True)
-        if ctx.needs_input_grad[1]:
-            d_weight = weight.new_empty(weight.shape)
-            _conv_weight_gradient(feats, d_out, ctx.table, d_weight)
-        if ctx.needs_input_grad[2]:
+        if wants_weight:
+            flat = weight.new_empty(weight.numel() + weight.shape[0])
+            _conv_parameter_gradients(feats, d_out, ctx.table, flat)
+            d_weight = flat[: weight.numel()].view(weight.shape)
+            d_bias = flat[weight.numel() :] if wants_bias else None
+        elif wants_bias:
             d_bias = d_out.sum(0)
         return d_feats, d_weight, d_bias, None, *(None for _ in ctx.tiles)
 
@@ -142,14 +145,15 @@ def _convolve(
             triton_conv.convolve(feats, weight, bias, table, tiles, transposed, out)
 
 
-@traceable("d_weight")
-def _conv_weight_gradient(
-    feats: torch.Tensor, d_out: torch.Tensor, table: torch.Tensor, d_weight: torch.Tensor
+@traceable("flat")
+def _conv_parameter_gradients(
+    feats: torch.Tensor, d_out: torch.Tensor, table: torch.Tensor, flat: torch.Tensor
 ) -> None:
+    """Write the weight's gradient, and after it the bias's."""
     if not feats.shape[0]:
-        d_weight.zero_()
+        flat.zero_()
     elif runs_triton(feats):
         with launching_on(feats.device):
-            triton_weight_gradient.weight_gradient(feats, d_out, table, d_weight)
+            triton_weight_gradient.parameter_gradients(feats, d_out, table, flat)
     else:
-        torch_path.weight_gradient(feats, d_out, table, d_weight)
+        torch_path.parameter_gradients(feats, d_out, table, flat)

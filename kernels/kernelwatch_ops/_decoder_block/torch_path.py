@@ -63,11 +63,11 @@ def convolve(
             out[run] = functional.linear(gathered, matrix, None if bias is None else bias.float())
 
 
-def weight_gradient(feats: torch.Tensor, d_out: torch.Tensor, table: torch.Tensor, d_weight: torch.Tensor) -> None:
-    total = torch.zeros_like(d_weight, dtype=torch.float32)
+def parameter_gradients(feats: torch.Tensor, d_out: torch.Tensor, table: torch.Tensor, flat: torch.Tensor) -> None:
+    total = feats.new_zeros(d_out.shape[1], len(table) * feats.shape[1], dtype=torch.float32)
     for run, gathered in _gathered(feats, table):
-        total.flatten(1).addmm_(d_out[run].float().T, gathered)
-    d_weight.copy_(total)
+        total.addmm_(d_out[run].float().T, gathered)
+    flat.copy_(torch.cat((total.flatten(), d_out.sum(0, dtype=torch.float32))))
 
 
 def _sequences(

@@ -1,4 +1,4 @@
-"""The convolution's weight gradient in Triton: a gathered GEMM for each tap, split over the voxels."""
+"""The gradients of the convolution's parameters in Triton: a gathered GEMM for each tap, split over the voxels."""
 
 from functools import cache
 from typing import NamedTuple
@@ -13,13 +13,13 @@ from .triton_common import await_earlier_kernels, cdiv, dot_precision, launch_op
 _SUM_BLOCK = 512
 
 
-@triton.jit(do_not_specialize=["steps"])
+@triton.jit(do_not_specialize=["voxels"])
 def _weight_gradient_kernel(
     feats: tl.tensor,
     d_out: tl.tensor,
     table: tl.tensor,
     partials: tl.tensor,
-    steps: tl.tensor,
+    voxels: tl.tensor,
     feats_stride: tl.tensor,
     d_out_stride: tl.tensor,
     table_stride: tl.tensor,
@@ -32,35 +32,39 @@ def _weight_gradient_kernel(
     PRECISION: tl.constexpr,
     OVERLAP: tl.constexpr,
 ) -> None:
+    """The bias counts as one more tap, whose gradient follows the weight's in each split's row of `partials`."""
     IN_BLOCKS: tl.constexpr = (IN + BLOCK_IN - 1) // BLOCK_IN
-    i_tap = (tl.program_id(0) % TAPS).to(tl.int64)
-    i_block = tl.program_id(0) // TAPS
-    i_split = tl.program_id(1)
-    o_in = i_block % IN_BLOCKS * BLOCK_IN + tl.arange(0, BLOCK_IN)
-    o_out = i_block // IN_BLOCKS * BLOCK_OUT + tl.arange(0, BLOCK_OUT)
+    i_tap = (tl.program_id(0) % (TAPS + 1)).to(tl.int64)
+    i_block = tl.program_id(0) // (TAPS + 1)
+    first_row, row_step = tl.program_id(1) * BLOCK_ROWS, tl.num_programs(1) * BLOCK_ROWS
+    partials += tl.program_id(1).to(tl.int64) * (OUT * TAPS * IN + OUT)
+    o_in = i_block % IN_BLOCKS * BLOCK_IN + tl.arange(0, BLOCK_IN)[None, :]
+    o_out = i_block // IN_BLOCKS * BLOCK_OUT + tl.arange(0, BLOCK_OUT)[None, :]
     m_in = (o_in < IN) | (IN % BLOCK_IN == 0)
     m_out = (o_out < OUT) | (OUT % BLOCK_OUT == 0)
     await_earlier_kernels(OVERLAP)
-    total = tl.zeros((BLOCK_OUT, BLOCK_IN), tl.float32)
-    for step in range(i_split, steps, tl.num_programs(1)):
-        o_row = step * BLOCK_ROWS + tl.arange(0, BLOCK_ROWS)
-        neighbor = tl.load(table + i_tap * table_stride + o_row)[:, None]
-        m_pair = neighbor >= 0
-        gathered = tl.load(
-            feats + neighbor.to(tl.int64) * feats_stride + o_in[None, :], mask=m_pair & m_in[None, :], other=0.0
-        )
-        d_result = tl.load(
-            d_out + o_row.to(tl.int64)[:, None] * d_out_stride + o_out[None, :], mask=m_pair & m_out[None, :], other=0.0
-        )
-        total = tl.dot(d_result.T, gathered, total, input_precision=PRECISION)
-    o_partial = ((i_split * OUT + o_out[:, None]).to(tl.int64) * TAPS + i_tap) * IN + o_in[None, :]
-    tl.store(partials + o_partial, total, mask=m_out[:, None] & m_in[None, :])
+    if i_tap < TAPS:
+        total = tl.zeros((BLOCK_OUT, BLOCK_IN), tl.float32)
+        for i_row in range(first_row, voxels, row_step):
+            o_row = (i_row + tl.arange(0, BLOCK_ROWS)).to(tl.int64)
+            neighbor = tl.load(table + i_tap * table_stride + o_row)[:, None]
+            m_pair = neighbor >= 0
+            gathered = tl.load(feats + neighbor.to(tl.int64) * feats_stride + o_in, mask=m_pair & m_in, other=0.0)
+            d_result = tl.load(d_out + o_row[:, None] * d_out_stride + o_out, mask=m_pair & m_out, other=0.0)
+            total = tl.dot(d_result.T, gathered, total, input_precision=PRECISION)
+        tl.store(partials + (o_out.T.to(tl.int64) * TAPS + i_tap) * IN + o_in, total, mask=m_out.T & m_in)
+    elif i_block % IN_BLOCKS == 0:
+        sums = tl.zeros((BLOCK_ROWS, BLOCK_OUT), tl.float32)
+        for i_row in tl.range(first_row, voxels, row_step, num_stages=3):
+            o_row = (i_row + tl.arange(0, BLOCK_ROWS)[:, None]).to(tl.int64)
+            sums += tl.load(d_out + o_row * d_out_stride + o_out, mask=(o_row < voxels) & m_out, other=0.0)
+        tl.store(partials + OUT * TAPS * IN + o_out, tl.sum(sums, axis=0, keep_dims=True), mask=m_out)
 
 
 @triton.jit(do_not_specialize=["splits"])
 def _sum_splits_kernel(
     partials: tl.tensor,
-    d_weight: tl.tensor,
+    totals: tl.tensor,
     splits: tl.tensor,
     elements: tl.tensor,
     BLOCK: tl.constexpr,
@@ -74,7 +78,7 @@ def _sum_splits_kernel(
         for i_next in tl.static_range(8):
             i_split = tl.cast(i_first + i_next, tl.int64)
             total += tl.load(partials + i_split * elements + o_element, mask=m_element & (i_split < splits), other=0.0)
-    tl.store(d_weight + o_element, total, mask=m_element)
+    tl.store(totals + o_element, total, mask=m_element)
 
 
 class _Tiling(NamedTuple):
@@ -90,27 +94,29 @@ class _Tiling(NamedTuple):
 @cache
 def _tiling(card: Card, channels_in: int, channels_out: int, itemsize: int) -> _Tiling:
     out, inner = (min(max(16, next_power_of_2(channels)), 256 // itemsize) for channels in (channels_out, channels_in))
-    if card.shared_memory < 160 * 1024 or itemsize == 4:
+    if card.shared_memory < 200 * 1024 or itemsize == 4:
         return _Tiling(64 if itemsize == 2 else 32, out, inner, 4, 2, 2 * card.multiprocessors)
+    if out * inner <= 64 * 64:
+        return _Tiling(128, out, inner, 4, 5, card.multiprocessors)
     return _Tiling(64, out, inner, 4, 5, 2 * card.multiprocessors)
 
 
-def weight_gradient(feats: torch.Tensor, d_out: torch.Tensor, table: torch.Tensor, d_weight: torch.Tensor) -> None:
+def parameter_gradients(feats: torch.Tensor, d_out: torch.Tensor, table: torch.Tensor, flat: torch.Tensor) -> None:
     voxels, channels_in = feats.shape
     channels_out, taps = d_out.shape[1], table.shape[0]
     tiling = _tiling(card_of(feats.device), channels_in, channels_out, feats.itemsize)
     steps = cdiv(voxels, tiling.rows)
-    blocks = taps * cdiv(channels_in, tiling.inner) * cdiv(channels_out, tiling.out)
+    blocks = (taps + 1) * cdiv(channels_in, tiling.inner) * cdiv(channels_out, tiling.out)
     splits = max(1, min(tiling.programs // blocks, steps // 4))
-    elements = d_weight.numel()
-    partials = d_weight if splits == 1 else d_weight.new_empty(splits, elements, dtype=torch.float32)
+    elements = flat.numel()
+    partials = flat if splits == 1 else flat.new_empty(splits, elements, dtype=torch.float32)
     options = launch_options(feats.device)
     _weight_gradient_kernel[(blocks, splits)](
         feats,
         d_out,
         table,
         partials,
-        steps,
+        voxels,
         feats_stride=feats.stride(0),
         d_out_stride=d_out.stride(0),
         table_stride=table.stride(0),
@@ -126,4 +132,4 @@ def weight_gradient(feats: torch.Tensor, d_out: torch.Tensor, table: torch.Tenso
         **options,
     )
     if splits > 1:
-        _sum_splits_kernel[(cdiv(elements, _SUM_BLOCK),)](partials, d_weight, splits, elements, _SUM_BLOCK, **options)
+        _sum_splits_kernel[(cdiv(elements, _SUM_BLOCK),)](partials, flat, splits, elements, _SUM_BLOCK, **options)
