@@ -1,4 +1,5 @@
 import json
+import re
 import shlex
 import subprocess
 import sys
@@ -22,7 +23,7 @@ def small(root, commits=3, **family):
 def test_the_overview_says_what_broke_and_how_fast_each_family_is(site):
     page = site.page("/")
     assert page.heading.startswith("1 failing case and ")
-    assert "over compiled · 6 cases · 55% of roofline" in page.text
+    assert "over compiled · 6 cases 55% of roofline" in page.text
     assert "stale: 28 commits behind" in page.text
     assert "1 file could not be read whole" in page.text
 
@@ -70,9 +71,10 @@ def test_each_metric_is_drawn_in_a_unit_that_suits_it(site, query, newest, suffi
 
 @pytest.mark.parametrize("metric", METRICS)
 def test_every_metric_draws_by_date_on_a_log_scale_with_cases_that_form_no_grid(site, metric):
-    trend, heat, roofline = site.page(f"/family/attend?metric={metric}&axis=date&scale=log").figures
+    page = site.page(f"/family/attend?metric={metric}&axis=date&scale=log")
+    (trend, roofline), [heat] = page.figures, page.widgets("HeatMap")
     assert (trend["layout"]["xaxis"]["type"], trend["layout"]["yaxis"]["type"]) == ("date", "log")
-    assert sum(bool(text) for row in heat["data"][0]["text"] for text in row) == 5
+    assert sum(bool(square) for _, row in heat["rows"] for square in row) == 5
     assert len(roofline["data"][-1]["x"]) == 5
 
 
@@ -91,6 +93,15 @@ def test_a_runner_keeps_its_colour_on_every_page(site):
     assert site.page("/family/attend").line("slow")["line"]["color"] == colour
     assert site.page("/family/attend").line("fast")["line"]["color"] != colour
     assert {spark["colour"] for spark in site.page("/regressions?runner=slow").widgets("Spark")} == {colour}
+
+
+@pytest.mark.parametrize(("query", "first", "last"), [("metric=time", 0.85, 0), ("against=peer:other", 1, 1)])
+def test_the_heat_map_shades_better_cases_darker(site, query, first, last):
+    [heat] = site.page(f"/family/scale?{query}").widgets("HeatMap")
+    (_, top), (_, bottom) = heat["rows"]
+    assert heat["columns"] == ["1", "16", "256"]
+    assert (top[0]["shade"], bottom[-1]["shade"]) == pytest.approx((first, last), abs=0.05)
+    assert "case=batch%3D1+heads%3D8" in top[0]["href"]
 
 
 def test_a_family_sets_its_own_parameters_side_by_side(site):
@@ -248,7 +259,7 @@ def test_runners_with_one_commit_each_are_told_why_there_is_no_trend(tmp_path):
 def test_a_family_with_no_baseline_shows_its_time(tmp_path):
     small(tmp_path, implementations=("kernel",)).record("fast", 0)
     site = Site(tmp_path)
-    assert "µs no baseline" in site.page("/").text
+    assert re.search(r"2\.\d\d µs .* no baseline", site.page("/").text)
     assert "Nothing to draw" in site.page("/family/scale").text
 
 

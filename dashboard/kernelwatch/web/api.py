@@ -118,7 +118,7 @@ def _runners(visit: Visit) -> Record:
     board, history = visit.board, visit.board.history
 
     def runner(track: Track) -> Record:
-        hardware = history.hardware(track)
+        hardware = board.hardware[track]
         return {
             **records.health_record(board.health[track]),
             "name": track.name,

@@ -1,11 +1,9 @@
 """The Dash application: one callback, from an address to its page."""
 
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 import flask
-import plotly
 from dash import Dash, Input, Output, html
 
 from .frame import PAGES, frame, page_for
@@ -22,7 +20,7 @@ _INDEX = """<!DOCTYPE html>
 {%metas%}
 <title>{%title%}</title>
 <link rel="icon" href="PREFIX/assets/icon.svg">
-<link rel="preload" href="PREFIX/assets/inter.woff2" as="font" crossorigin>
+<link rel="preload" href="PREFIX/vendor/inter.woff2" as="font" crossorigin>
 <link rel="alternate" type="application/atom+xml" title="Regressions" href="PREFIX/feed.atom">
 {%css%}
 </head>
@@ -36,7 +34,6 @@ _INDEX = """<!DOCTYPE html>
 
 def create_app(watcher: Watcher, urls: Urls, reports: Path) -> flask.Flask:
     """Routes hang from the root: the server takes the prefix off a request's path, unless a proxy already has."""
-    plotly_path = f"assets/plotly-{plotly.__version__}.js"
     app = Dash(
         __name__,
         title="kernelwatch",
@@ -44,7 +41,7 @@ def create_app(watcher: Watcher, urls: Urls, reports: Path) -> flask.Flask:
         index_string=_INDEX.replace("PREFIX", urls.prefix),
         requests_pathname_prefix=urls.to(),
         routes_pathname_prefix="/",
-        meta_tags=[{"name": "plotly", "content": urls.to(plotly_path)}],
+        meta_tags=[{"name": "plotly", "content": urls.to("vendor/plotly-basic-4.2.0.min.js")}],
         add_log_handler=False,
     )
     app.layout = html.Div([html.Div(id="page"), Widget("Router", id="router", health=urls.to("health"), request=None)])
@@ -62,9 +59,9 @@ def create_app(watcher: Watcher, urls: Urls, reports: Path) -> flask.Flask:
     server.register_blueprint(routes(watcher, urls, reports))
     scripts = " ".join(app.csp_hashes())
 
-    @server.get(f"/{plotly_path}")
-    def plotly_script() -> flask.Response:
-        return flask.send_file(str(files("plotly") / "package_data" / "plotly.min.js"), max_age=_YEAR)
+    @server.get("/vendor/<name>")
+    def vendored(name: str) -> flask.Response:
+        return flask.send_from_directory(Path(__file__).with_name("vendor"), name, max_age=_YEAR)
 
     @server.after_request
     def finish(response: flask.Response) -> flask.Response:

@@ -9,7 +9,7 @@ from ..analysis.changes import Change
 from ..analysis.events import Event, group_events
 from ..analysis.finder import trunk_columns
 from ..analysis.health import Health, health
-from ..results import Commit, History, Series, Track
+from ..results import Commit, Hardware, History, Series, Track
 from ..results.tracks import Ints
 from ..text import counted
 
@@ -60,9 +60,20 @@ class Board:
 
     @cached_property
     def tracks(self) -> dict[str, Track]:
-        """By name, in the order shown: those in use first, and the longest history first among them."""
-        ordered = sorted(self.history.tracks, key=lambda track: (bool(self.staleness(track)), -len(track.positions)))
-        return {track.name: track for track in ordered}
+        """By name, in the order shown: GPUs before CPUs, stale ones last, and then the longest history first."""
+
+        def order(track: Track) -> tuple[bool, bool, int]:
+            return self.is_cpu(track), bool(self.staleness(track)), -len(track.positions)
+
+        return {track.name: track for track in sorted(self.history.tracks, key=order)}
+
+    @cached_property
+    def hardware(self) -> dict[Track, Hardware | None]:
+        return {track: self.history.hardware(track) for track in self.history.tracks}
+
+    def is_cpu(self, track: Track) -> bool:
+        hardware = self.hardware[track]
+        return hardware is not None and hardware.device == "cpu"
 
     @cached_property
     def groups(self) -> dict[str, Group]:

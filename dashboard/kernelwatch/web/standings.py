@@ -6,7 +6,8 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from ..analysis.changes import Change
+from ..analysis.causes import outcome_of
+from ..analysis.changes import Change, evidence_at
 from ..results import Series, Track
 from .board import Board, Group, is_open_regression
 from .lines import Line, Selection
@@ -23,6 +24,7 @@ class Standing:
     roofline_share: float | None
     regressed: list[Change]  # The open ones.
     failing: list[Series]
+    backend: str | None  # "triton" or "pytorch": what the kernel's newest run used.
 
     @property
     def track(self) -> Track:
@@ -70,8 +72,19 @@ def _of_group(board: Board, group: Group) -> list[Standing]:
             changes = (change for series in own for change in board.changes_of.get(series, []))
             share = _last(shares.line(board, track)) if group.is_family else None
             regressed = list(filter(is_open_regression, changes))
-            found.append(Standing(group, line, selection.higher_is_better, share, regressed, failing))
+            found.append(
+                Standing(group, line, selection.higher_is_better, share, regressed, failing, _backend(board, line))
+            )
     return found
+
+
+def _backend(board: Board, line: Line) -> str | None:
+    for column in line.trend.columns[-1:].tolist():
+        for series in line.matrix.series:
+            outcome = outcome_of(evidence_at(board.history, series, column), series.implementation)
+            if outcome and outcome.backend:
+                return outcome.backend
+    return None
 
 
 def _last(line: Line | None) -> float | None:

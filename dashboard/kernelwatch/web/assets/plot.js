@@ -83,5 +83,7 @@
     return h("div", { className: "plot", role: "figure", "aria-label": label }, h("div", { ref, style }));
   }
 
+  // Starting now overlaps the wait for the page.
+  if (location.pathname.includes("/family/")) loadPlotly();
   Object.assign(kernelwatch, { Plot });
 }

@@ -46,6 +46,12 @@
     note && h("small", null, note),
   ];
 
+  // "peer:flashinfer" takes two lines, which keeps its column narrow.
+  const title = (label) => {
+    const [, role, name] = label.match(/^(peer|variant|floor):(.+)/) ?? [];
+    return role ? [h("small", null, role), name] : [label];
+  };
+
   function Table({ name, label, columns, rows, notes }) {
     const [, redraw] = useState();
     const [order, search, rowLimit] = ["sort", "find", "rows"].map((key) => param(`${name}.${key}`));
@@ -66,7 +72,7 @@
       return h(
         "th",
         { key: at, scope: "col", className: column.numeric ? "number" : undefined, "aria-sort": direction },
-        h("button", { type: "button", onClick: () => set("sort", next) }, column.label),
+        h("button", { type: "button", onClick: () => set("sort", next) }, ...title(column.label)),
       );
     };
     const line = (row, key) =>

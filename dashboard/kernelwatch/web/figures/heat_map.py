@@ -1,13 +1,15 @@
 """One value for each case, laid out by its parameters."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ...text import quantity
 from ..lines import in_order
-from .style import Figure, as_text, axis, figure
 
-_MOST_ROWS = 60
+Grid = dict[str, Any]
+
+# Cases that hardly differ should look alike.
+_LEAST_REACH = math.log(1.5)
 
 
 class Square(NamedTuple):
@@ -32,50 +34,25 @@ def fullest(squares: list[Square], names: list[str]) -> str:
     return min(names, key=cost)
 
 
-def heat_map(squares: list[Square], names: list[str], across: str, unit: str, higher_is_better: bool) -> Figure | None:
-    """Blue is better. A speedup turns orange below 1. None if there are too many rows to read."""
+def heat_map(squares: list[Square], names: list[str], across: str, unit: str, higher_is_better: bool) -> Grid:
     placed = {(_rest(each, names, across), each.parameters.get(across, "–")): each for each in squares}
     rows, columns = (in_order(list(dict.fromkeys(labels))) for labels in zip(*placed, strict=True))
-    if len(rows) > _MOST_ROWS:
-        return None
-    grid = [[placed.get((row, column)) for column in columns] for row in rows]
-    by_ratio = unit != "share" and all(square.value > 0 for square in squares)
-
-    def shade(square: Square) -> float:
-        return (math.log(square.value) if by_ratio else square.value) * (1 if higher_is_better else -1)
-
-    shades = list(map(shade, squares))
-    low, high = (0, 1) if unit == "share" else (min(shades), max(shades))
-    colours = ["var(--sunken)", "var(--heat-high)"]
-    if unit == "ratio":
-        high = max(-low, high, math.log(1.5))
-        low, colours = -high, ["var(--heat-low)", *colours]
-    trace = {
-        "type": "heatmap",
-        "z": [[square and round(shade(square), 4) for square in row] for row in grid],
-        "text": [[as_text(quantity(square.value, unit)) if square else "" for square in row] for row in grid],
-        "customdata": [[square and square.link for square in row] for row in grid],
-        "meta": {"link": "{}"},
-        "zmin": low,
-        "zmax": max(high, low + 1e-9),
-        "colorscale": [[at / (len(colours) - 1), colour] for at, colour in enumerate(colours)],
-        "texttemplate": "%{text}",
-        "textfont": {"color": "var(--text)", "size": 12},
-        "hoverinfo": "none",
-        "hoverongaps": False,
-        "showscale": False,
-        "xgap": 3,
-        "ygap": 3,
+    shades = _shades([square.value for square in placed.values()], unit, higher_is_better)
+    drawn = {
+        place: {"text": quantity(square.value, unit), "href": square.link, "shade": round(shade, 2)}
+        for (place, square), shade in zip(placed.items(), shades, strict=True)
     }
+    return {"columns": columns, "rows": [(row, [drawn.get((row, column)) for column in columns]) for row in rows]}
 
-    def labelled(labels: list[str], longest: int) -> dict[str, object]:
-        texts = [as_text(label, longest) for label in labels]
-        return axis(tickvals=list(range(len(labels))), ticktext=texts, showgrid=False, ticks="")
 
-    return figure(
-        [trace],
-        height=36 + min(64 * len(rows), max(320, 24 * len(rows))),
-        xaxis={**labelled(columns, 20), "side": "top"},
-        yaxis={**labelled(rows, 48), "autorange": "reversed"},
-        margin={"l": 8, "r": 4, "t": 26, "b": 4},
-    )
+def _shades(values: list[float], unit: str, higher_is_better: bool) -> list[float]:
+    """From 0 for the worst to 1 for the best. A speedup is 0 at 1×, and negative below."""
+    if unit == "share":
+        return [min(value, 1) for value in values]
+    levels = list(map(math.log, values)) if min(values) > 0 else values
+    if unit == "ratio":
+        reach = max(*map(abs, levels), _LEAST_REACH)
+        return [level / reach for level in levels]
+    worst = min(levels) if higher_is_better else max(levels)
+    reach = max(max(levels) - min(levels), _LEAST_REACH)
+    return [abs(level - worst) / reach for level in levels]

@@ -51,7 +51,7 @@ def roofline_figure(snapshot: Snapshot, colour: str, link: Callable[[str], str])
             "hovertemplate": "%{text}<extra></extra>",
         }
 
-    hollow = {"color": "var(--faint)", "symbol": "diamond-open", "size": 7}
+    hollow = {"color": "var(--muted)", "symbol": "diamond-open", "size": 7}
     solid = {"color": colour, "size": 9, "line": {"color": "var(--surface)", "width": 1}}
     logarithmic = {"type": "log", "dtick": 1, "exponentformat": "none"}
     return figure(

@@ -101,7 +101,7 @@ def trend_figure(
         if len(failures[line]):
             marks.append(_failure_trace(canvas, line, failures[line]))
     shapes, labels = _rules(canvas, lines, span)
-    if unit in ("ratio", "share") and shown.min() < 4 and shown.max() > 0.5:
+    if (unit == "ratio" and shown.min() < 4) or (unit == "share" and shown.max() > 0.5):
         level = 1 / divisor
         dashed = {"color": "var(--faint)", "width": 1, "dash": "dash"}
         shapes.append({"type": "line", "xref": "paper", "x0": 0, "x1": 1, "y0": level, "y1": level, "line": dashed})

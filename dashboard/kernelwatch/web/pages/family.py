@@ -37,11 +37,13 @@ def _subtitle(selection: Selection, lines: list[Line]) -> str:
     elif shown == METRICS["roofline"]:
         shown = "Share of the runner's measured roofline"
     direction = "Higher is better." if selection.higher_is_better else "Lower is better."
-    widest = max(lines, key=lambda line: len(line.matrix.series), default=None)
-    if widest is None or len(widest.matrix.series) == 1:
+    counts = {line: int(line.trend.cases.max()) for line in lines if len(line.trend.cases)}
+    if max(counts.values(), default=1) == 1:
         return f"{shown}. {direction}"
-    nouns = ("case", "cases") if selection.cases else ("series", "series")
-    return f"{shown}: the {widest.trend.average} of {counted(len(widest.matrix.series), *nouns)}. {direction}"
+    widest = max(counts, key=counts.__getitem__)
+    up_to = "up to " if len(set(counts.values())) > 1 else ""
+    nouns = "cases" if selection.cases else "series"
+    return f"{shown}: the {widest.trend.average} of {up_to}{counts[widest]:,} {nouns}. {direction}"
 
 
 def _flags(visit: Visit, selection: Selection) -> list[Node]:

@@ -18,7 +18,7 @@ from ..figures.spark import line_spark
 from ..lines import FILTER, METRICS, Line, Selection, line_of, parameters_of
 from ..parts import Node, box, commit_link, heading, number, shared_table, words
 from ..visit import Visit
-from ..widgets import Cell, Column, plot, select, table
+from ..widgets import Cell, Column, Widget, plot, select, table
 
 _SPARK_POINTS = 40
 
@@ -85,10 +85,10 @@ def _heat_map(visit: Visit, selection: Selection, line: Line, column: int) -> No
     if not names:
         return None
     across = visit.address.get("across") if visit.address.get("across") in names else fullest(squares, names)
-    figure = heat_map(squares, names, across, line.matrix.unit, selection.higher_is_better)
+    grid = heat_map(squares, names, across, line.matrix.unit, selection.higher_is_better)
     title = f"{METRICS[selection.metric or 'speedup'] if selection.group.is_family else 'Value'} by shape"
     chooser = select("across", "Columns", across, [(name, name) for name in names])
-    return figure and box("card", box("row spread", html.H3(title), chooser), plot(figure, title))
+    return box("card", box("row spread", html.H3(title), chooser), Widget("HeatMap", label=title, **grid))
 
 
 def _roofline(visit: Visit, selection: Selection, shown: Snapshot) -> Node:

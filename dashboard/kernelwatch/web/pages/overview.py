@@ -138,23 +138,33 @@ def _standing(visit: Visit, standing: Standing) -> Node:
     line, track = standing.line, standing.track
     stale = visit.board.staleness(track)
     flags = [
-        *([pill(f"{len(standing.failing):,} failing", "bad")] if standing.failing else []),
-        *([pill(counted(standing.open_regressions, "open regression"), "bad")] if standing.regressed else []),
-        *([pill(f"stale: {stale}", "warn")] if stale else []),
+        pill(f"{len(standing.failing):,} failing", "bad") if standing.failing else None,
+        pill(counted(standing.open_regressions, "open regression"), "bad") if standing.regressed else None,
+        pill(f"stale: {stale}", "warn") if stale else None,
+        pill("PyTorch path") if standing.backend == "pytorch" else None,
     ]
     # The last good value of something that now fails is no longer news.
     figure = box("figure muted" if standing.failing else "figure", quantity(standing.value, line.trend.unit))
+    has_trend = len(line.trend.values) > 1
+    trend = spark(line_spark(line, visit.board.colour(track), RECENT_POINTS)) if has_trend else None
     return html.A(
         [
-            runner_name(visit, track),
-            box("level", figure, _movement(visit, standing)),
-            box("", spark(line_spark(line, visit.board.colour(track), RECENT_POINTS))),
+            box("row flags", runner_name(visit, track), *flags),
+            box("level", box("", figure, _movement(visit, standing)), trend if has_trend else _share(visit, standing)),
             html.Small(_meaning(standing)),
-            *([box("row flags", *flags)] if flags else []),
+            _share(visit, standing) if has_trend else None,
         ],
         href=visit.urls.to("family", standing.group.name, runner=track.name),
         className="standing",
     )
+
+
+def _share(visit: Visit, standing: Standing) -> Node:
+    share = standing.roofline_share
+    if share is None:
+        return None
+    filled = html.I(style={"width": f"{min(share, 1):.1%}", "background": visit.board.colour(standing.track)})
+    return box("share", box("meter", filled), html.Small(f"{quantity(share, 'share')} of roofline"))
 
 
 def _movement(visit: Visit, standing: Standing) -> Node:
@@ -173,7 +183,7 @@ def _movement(visit: Visit, standing: Standing) -> Node:
         else "muted"
     )
     moved = percent(standing.moved) if standing.moved < 2 else f"{standing.moved - 1:+,.0%}"
-    return html.Span(f"{moved} in {len(columns)} commits", className=f"movement {tone}")
+    return html.Span(f"{moved} over {len(columns)} results", className=f"movement {tone}")
 
 
 def _meaning(standing: Standing) -> str:
@@ -181,9 +191,8 @@ def _meaning(standing: Standing) -> str:
     if standing.value is None:
         return "never measured"
     if standing.group.is_family:
-        said = [f"over {matrix.against}" if matrix.against else "no baseline", counted(int(trend.cases[-1]), "case")]
-        share = standing.roofline_share
-        return " · ".join([*said, *([f"{quantity(share, 'share')} of roofline"] if share else [])])
+        over = f"over {matrix.against}" if matrix.against else "no baseline"
+        return f"{over} · {counted(int(trend.cases[-1]), 'case')}"
     direction = "higher is better" if standing.higher_is_better else "lower is better"
     count = int(trend.cases[-1])
     return f"{trend.average} of {count:,} series · {direction}" if count > 1 else direction

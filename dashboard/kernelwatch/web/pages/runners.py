@@ -26,7 +26,7 @@ def runners(visit: Visit) -> Page:
 
 def _card(visit: Visit, track: Track) -> Node:
     board = visit.board
-    health, hardware, stale = board.health[track], board.history.hardware(track), board.staleness(track)
+    health, hardware, stale = board.health[track], board.hardware[track], board.staleness(track)
     flags = [
         *([pill(health.state, "bad")] if health.state != "ok" else []),
         *([pill(f"stale: {stale}", "warn")] if stale else []),
