@@ -14,6 +14,7 @@ from triton.experimental.gluon.language.nvidia import hopper
 from triton.experimental.gluon.language.nvidia.hopper import async_copy
 
 from .triton_common import cdiv
+from .triton_launch import launch
 
 BLOCK = 64
 MOST_TAPS = 32
@@ -167,8 +168,10 @@ def _shared_tile_conv_kernel(
     OUT: gl.constexpr,
     TRANSPOSED: gl.constexpr,
     HEIGHT: gl.constexpr,
+    OVERLAP: gl.constexpr,
 ) -> None:
     """Takes what the portable kernel takes. The scene is small, so only the features' offsets need 64 bits."""
+    gl.static_assert(OVERLAP)
     SIZES: gl.constexpr = (TAPS, IN, OUT, TRANSPOSED, counts is not None)
     i_tile = gl.program_id(0) // (OUT // _BLOCK)
     i_out = gl.program_id(0) % (OUT // _BLOCK) * _BLOCK
@@ -208,20 +211,16 @@ def convolve(
     height: int,
 ) -> None:
     voxels, channels_out = out.shape
-    _shared_tile_conv_kernel[(cdiv(voxels, height) * (channels_out // BLOCK),)](
-        feats,
-        weight,
-        bias,
-        out,
-        *(tiles or (table, None, None, None)),
-        voxels=voxels,
-        feats_stride=feats.stride(0),
-        table_stride=height if tiles else table.stride(0),
+    launch(
+        _shared_tile_conv_kernel,
+        (cdiv(voxels, height) * (channels_out // BLOCK), 1, 1),
+        (feats, weight, bias, out, *(tiles or (table, None, None, None))),
+        (voxels,),
+        (feats.stride(0), height if tiles else table.stride(0)),
         TAPS=table.shape[0],
         IN=feats.shape[1],
         OUT=channels_out,
         TRANSPOSED=transposed,
         HEIGHT=height,
         maxnreg=_REGISTERS.value,
-        launch_pdl=True,
     )

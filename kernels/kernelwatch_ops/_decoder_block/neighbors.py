@@ -3,7 +3,7 @@
 import math
 import operator
 from collections.abc import Sequence
-from typing import NamedTuple, SupportsIndex
+from typing import NamedTuple
 
 import torch
 
@@ -98,8 +98,8 @@ def neighbor_map(
         validate: Raise if a voxel is outside the grid or listed twice. This waits for the device.
     """
     check_tensor("coords", coords, ("voxels", 4), (torch.int32,))
-    if not isinstance(spatial_shape, Sequence):
-        raise TypeError(f"spatial_shape must be a sequence of three integers, not {type(spatial_shape).__name__}")
+    if not isinstance(spatial_shape, tuple | list):
+        raise TypeError(f"spatial_shape must be a tuple or list of three integers, not {type(spatial_shape).__name__}")
     grid = _per_axis("spatial_shape", spatial_shape)
     sizes, steps = _per_axis("kernel_size", kernel_size), _per_axis("dilation", dilation)
     if math.prod(sizes) % 2 == 0:
@@ -117,11 +117,12 @@ def neighbor_map(
 
 def _per_axis(name: str, value: int | Sequence[int]) -> Triple:
     values = value if isinstance(value, Sequence) else (value, value, value)
-    if not all(isinstance(each, int) or isinstance(each, SupportsIndex) for each in values):  # noqa: SIM101
-        raise TypeError(f"{name} must be made of integers, not {value!r}")
     if len(values) != 3:
         raise ValueError(f"{name} must have three entries, for x, y and z, not {value!r}")
-    x, y, z = (operator.index(each) for each in values)
+    try:
+        x, y, z = map(operator.index, values)
+    except TypeError:
+        raise TypeError(f"{name} must be made of integers, not {value!r}") from None
     if min(x, y, z) < 1 or max(x, y, z) > _LARGEST_EXTENT:
         raise ValueError(f"{name} must be from 1 to 2**30, not {value!r}")
     return x, y, z

@@ -8,7 +8,8 @@ import triton
 import triton.language as tl
 
 from .._device import Card, card_of
-from .triton_common import await_earlier_kernels, cdiv, dot_precision, launch_options, next_power_of_2
+from .triton_common import await_earlier_kernels, cdiv, dot_precision, next_power_of_2
+from .triton_launch import launch
 
 LOG2_E = math.log2(math.e)
 
@@ -169,24 +170,14 @@ def attend(
     width = max(16, next_power_of_2(dim))
     tiling = _tiling(card_of(q.device), width, q.itemsize, max_seqlen_k, cdiv(longest, 64) * heads * sequences)
     tiles = cdiv(longest, tiling.queries)
-    _varlen_attention_kernel[(heads * tiles * sequences,)](
-        q,
-        k,
-        v,
-        cu_seqlens_q,
-        cu_seqlens_k,
-        out,
-        log_totals,
+    launch(
+        _varlen_attention_kernel,
+        (heads * tiles * sequences, 1, 1),
+        (q, k, v, cu_seqlens_q, cu_seqlens_k, out, log_totals),
+        (abs(scale) * LOG2_E or 1.0, q_tokens, k_tokens, sequences, tiles),
+        (q.stride()[:2], k.stride()[:2], v.stride()[:2]),
         # The kernel scales each row's maximum, which takes a positive factor, so the sign goes onto q.
-        log2_scale=abs(scale) * LOG2_E or 1.0,
         SIGN=(scale > 0) - (scale < 0),
-        q_tokens=q_tokens,
-        k_tokens=k_tokens,
-        sequences=sequences,
-        tiles=tiles,
-        q_strides=q.stride()[:2],
-        k_strides=k.stride()[:2],
-        v_strides=v.stride()[:2],
         HEADS=heads,
         GROUP=heads // kv_heads,
         DIM=dim,
@@ -196,5 +187,4 @@ def attend(
         PRECISION=dot_precision(q),
         num_warps=tiling.warps,
         num_stages=tiling.stages,
-        **launch_options(q.device),
     )

@@ -9,7 +9,8 @@ import triton.language as tl
 
 from .._device import Card, card_of
 from .triton_attention import LOG2_E, clear_unowned_rows, load_rows, span, store_rows
-from .triton_common import await_earlier_kernels, cdiv, dot_precision, launch_options, next_power_of_2
+from .triton_common import await_earlier_kernels, cdiv, dot_precision, next_power_of_2
+from .triton_launch import launch
 
 _DOT_ROWS = 32
 
@@ -167,34 +168,26 @@ def gradients(
     k_tokens, kv_heads, _ = k.shape
     sequences = cu_seqlens_q.shape[0] - 1
     width = max(16, next_power_of_2(dim))
-    options = launch_options(q.device)
     row_dots = torch.empty_like(log_totals)
-    _row_dots_kernel[(heads * cdiv(q_tokens, _DOT_ROWS),)](
-        out, d_out, row_dots, q_tokens, HEADS=heads, DIM=dim, BLOCK_DIM=width, BLOCK_ROWS=_DOT_ROWS, **options
+    launch(
+        _row_dots_kernel,
+        (heads * cdiv(q_tokens, _DOT_ROWS), 1, 1),
+        (out, d_out, row_dots),
+        (q_tokens,),
+        HEADS=heads,
+        DIM=dim,
+        BLOCK_DIM=width,
+        BLOCK_ROWS=_DOT_ROWS,
     )
     tiling = _tiling(card_of(q.device), width, q.itemsize)
     q_tiles = max(1, cdiv(min(max_seqlen_q, q_tokens), tiling.own))
     k_tiles = max(1, cdiv(min(max_seqlen_k, k_tokens), tiling.own))
-    _attention_gradients_kernel[((heads * q_tiles + kv_heads * k_tiles) * sequences,)](
-        q,
-        k,
-        v,
-        d_out,
-        log_totals,
-        row_dots,
-        cu_seqlens_q,
-        cu_seqlens_k,
-        *written,
-        scale=scale,
-        log2_scale=scale * LOG2_E,
-        q_tokens=q_tokens,
-        k_tokens=k_tokens,
-        sequences=sequences,
-        q_tiles=q_tiles,
-        k_tiles=k_tiles,
-        q_strides=q.stride()[:2],
-        k_strides=k.stride()[:2],
-        v_strides=v.stride()[:2],
+    launch(
+        _attention_gradients_kernel,
+        ((heads * q_tiles + kv_heads * k_tiles) * sequences, 1, 1),
+        (q, k, v, d_out, log_totals, row_dots, cu_seqlens_q, cu_seqlens_k, *written),
+        (scale, scale * LOG2_E, q_tokens, k_tokens, sequences, q_tiles, k_tiles),
+        (q.stride()[:2], k.stride()[:2], v.stride()[:2]),
         HEADS=heads,
         KV_HEADS=kv_heads,
         DIM=dim,
@@ -204,5 +197,4 @@ def gradients(
         PRECISION=dot_precision(q),
         num_warps=tiling.warps,
         num_stages=tiling.stages,
-        **options,
     )

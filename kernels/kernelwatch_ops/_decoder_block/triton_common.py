@@ -16,16 +16,6 @@ def next_power_of_2(value: int) -> int:
     return 1 << (value - 1).bit_length()
 
 
-def overlaps_launches(device: torch.device) -> bool:
-    """Say whether the card has programmatic dependent launch, which starts a kernel as the one before it ends."""
-    return card_of(device).capability >= 90
-
-
-def launch_options(device: torch.device) -> dict[str, bool]:
-    """Return the keywords for launching a kernel that starts with `await_earlier_kernels`."""
-    return {"OVERLAP": True, "launch_pdl": True} if overlaps_launches(device) else {"OVERLAP": False}
-
-
 def dot_precision(tensor: torch.Tensor) -> str:
     """Multiply fp32 in full, unless the user has allowed TF32 for PyTorch's own products."""
     allowed = tensor.dtype == torch.float32 and torch.backends.cuda.matmul.fp32_precision == "tf32"

@@ -10,7 +10,8 @@ import triton.language as tl
 
 from .._device import Card, card_of
 from . import hopper_conv
-from .triton_common import await_earlier_kernels, cdiv, dot_precision, launch_options, next_power_of_2
+from .triton_common import await_earlier_kernels, cdiv, dot_precision, next_power_of_2
+from .triton_launch import launch
 
 
 @triton.jit(do_not_specialize=["voxels"])
@@ -130,15 +131,12 @@ def convolve(
     tile_count = cdiv(voxels, height)
     few_tiles = tile_count * cdiv(channels_out, 32) <= card.multiprocessors
     tiling = _tiling(card, height, few_tiles, channels_in, channels_out, feats.itemsize)
-    _implicit_gemm_kernel[(tile_count * cdiv(channels_out, tiling.out),)](
-        feats,
-        weight,
-        bias,
-        out,
-        *(tiles or (table, None, None, None)),
-        voxels=voxels,
-        feats_stride=feats.stride(0),
-        table_stride=height if tiles else table.stride(0),
+    launch(
+        _implicit_gemm_kernel,
+        (tile_count * cdiv(channels_out, tiling.out), 1, 1),
+        (feats, weight, bias, out, *(tiles or (table, None, None, None))),
+        (voxels,),
+        (feats.stride(0), height if tiles else table.stride(0)),
         TAPS=table.shape[0],
         IN=channels_in,
         OUT=channels_out,
@@ -149,5 +147,4 @@ def convolve(
         PRECISION=dot_precision(feats),
         num_warps=tiling.warps,
         num_stages=tiling.stages,
-        **launch_options(feats.device),
     )

@@ -5,7 +5,8 @@ import triton
 import triton.language as tl
 
 from .._device import card_of
-from .triton_common import await_earlier_kernels, cdiv, launch_options, next_power_of_2
+from .triton_common import await_earlier_kernels, cdiv, next_power_of_2
+from .triton_launch import launch
 
 _TILE_ELEMENTS = 2048
 
@@ -93,19 +94,16 @@ def normalize(
 ) -> None:
     voxels, channels = feats.shape
     height, width, warps = _tiling(channels)
-    _layer_norm_kernel[(cdiv(voxels, height),)](
-        feats,
-        weight,
-        bias,
-        out,
-        eps,
-        voxels,
-        feats_stride=feats.stride(0),
+    launch(
+        _layer_norm_kernel,
+        (cdiv(voxels, height), 1, 1),
+        (feats, weight, bias, out),
+        (eps, voxels),
+        (feats.stride(0),),
         CHANNELS=channels,
         BLOCK_ROWS=height,
         BLOCK_CHANNELS=width,
         num_warps=warps,
-        **launch_options(feats.device),
     )
 
 
@@ -121,20 +119,15 @@ def gradients(
     height, width, warps = _tiling(channels)
     programs = min(cdiv(voxels, height), 4 * card_of(feats.device).multiprocessors)
     partials = d_affine.new_empty(programs, 2, channels)
-    _layer_norm_gradients_kernel[(programs,)](
-        feats,
-        weight,
-        d_out,
-        d_feats,
-        partials,
-        eps,
-        voxels,
-        feats_stride=feats.stride(0),
-        d_out_stride=d_out.stride(0),
+    launch(
+        _layer_norm_gradients_kernel,
+        (programs, 1, 1),
+        (feats, weight, d_out, d_feats, partials),
+        (eps, voxels),
+        (feats.stride(0), d_out.stride(0)),
         CHANNELS=channels,
         BLOCK_ROWS=height,
         BLOCK_CHANNELS=width,
         num_warps=warps,
-        **launch_options(feats.device),
     )
     torch.sum(partials, dim=0, out=d_affine)

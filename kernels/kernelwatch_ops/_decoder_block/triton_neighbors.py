@@ -9,7 +9,8 @@ import triton
 import triton.language as tl
 
 from .._device import card_of
-from .triton_common import cdiv, next_power_of_2
+from .triton_common import await_earlier_kernels, cdiv, next_power_of_2
+from .triton_launch import launch
 
 # A whole wavefront on AMD. With one warp a program, a probe loop waits only for its own longest chain.
 _PROBES = 64
@@ -50,14 +51,16 @@ def _insert_voxels_kernel(
     coords: tl.tensor,
     slots: tl.tensor,
     voxels: tl.tensor,
-    last_slot: tl.tensor,
     size_x: tl.tensor,
     size_y: tl.tensor,
     size_z: tl.tensor,
+    last_slot: tl.tensor,
     BLOCK: tl.constexpr,
+    OVERLAP: tl.constexpr,
 ) -> None:
     # A slot holds a row, and the row's coordinates are its key: no grid is too large for that.
     o_row = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    await_earlier_kernels(OVERLAP)
     points = _load_points(coords, o_row, o_row < voxels)
     m_pending = _inside(points, size_x, size_y, size_z)
     o_slot = _hash(points) & last_slot
@@ -78,16 +81,18 @@ def _look_up_neighbors_kernel(
     slots: tl.tensor,
     table: tl.tensor,
     voxels: tl.tensor,
-    last_slot: tl.tensor,
     size_x: tl.tensor,
     size_y: tl.tensor,
     size_z: tl.tensor,
+    last_slot: tl.tensor,
     KERNEL: tl.constexpr,
     DILATION: tl.constexpr,
     BLOCK: tl.constexpr,
+    OVERLAP: tl.constexpr,
 ) -> None:
     o_row = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
     i_tap = tl.program_id(1)
+    await_earlier_kernels(OVERLAP)
     points = _load_points(coords, o_row, o_row < voxels)
     wanted = points + _point(
         0,
@@ -116,19 +121,35 @@ def find_neighbors(
     taps, padded = table.shape
     capacity = next_power_of_2(_SLOTS_PER_VOXEL * voxels)
     slots = coords.new_full((capacity,), -1)
-    _insert_voxels_kernel[(cdiv(voxels, _PROBES),)](coords, slots, voxels, capacity - 1, *grid, _PROBES, num_warps=1)
-    _look_up_neighbors_kernel[(padded // _PROBES, taps)](
-        coords, slots, table, voxels, capacity - 1, *grid, tuple(kernel_size), tuple(dilation), _PROBES, num_warps=1
+    numbers, last_slot = (voxels, *grid), capacity - 1
+    programs = cdiv(voxels, _PROBES)
+    launch(_insert_voxels_kernel, (programs, 1, 1), (coords, slots), numbers, (last_slot,), BLOCK=_PROBES, num_warps=1)
+    launch(
+        _look_up_neighbors_kernel,
+        (padded // _PROBES, taps, 1),
+        (coords, slots, table),
+        numbers,
+        (last_slot,),
+        KERNEL=tuple(kernel_size),
+        DILATION=tuple(dilation),
+        BLOCK=_PROBES,
+        num_warps=1,
     )
 
 
 @triton.jit
 def _sort_keys_kernel(
-    table: tl.tensor, keys: tl.tensor, TAP_ORDER: tl.constexpr, TAPS: tl.constexpr, BLOCK: tl.constexpr
+    table: tl.tensor,
+    keys: tl.tensor,
+    TAP_ORDER: tl.constexpr,
+    TAPS: tl.constexpr,
+    BLOCK: tl.constexpr,
+    OVERLAP: tl.constexpr,
 ) -> None:
     """Read each row's presence bits as a Gray code: rows that are close in that order differ in few taps."""
     o_row = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
     padded = tl.num_programs(0).to(tl.int64) * BLOCK
+    await_earlier_kernels(OVERLAP)
     key = tl.zeros((BLOCK,), tl.int32)
     for i_bit in tl.static_range(TAPS):
         present = tl.load(table + TAP_ORDER[i_bit] * padded + o_row) >= 0
@@ -148,10 +169,12 @@ def _list_taps_kernel(
     padded: tl.tensor,
     TAPS: tl.constexpr,
     HEIGHT: tl.constexpr,
+    OVERLAP: tl.constexpr,
 ) -> None:
     i_tile = tl.program_id(0).to(tl.int64)
     o_lane = tl.arange(0, HEIGHT)
     o_place = i_tile * HEIGHT + o_lane
+    await_earlier_kernels(OVERLAP)
     row = tl.load(order + o_place, mask=o_place < voxels, other=-1)
     o_tap = tl.arange(0, 32)
     m_entry = (o_tap < TAPS)[:, None] & (row >= 0)[None, :]
@@ -187,12 +210,15 @@ def sort_into_tiles(
     tap_count, padded = table.shape
     tiles, height = rows.shape
     keys = table.new_empty(padded)
-    _sort_keys_kernel[(padded // _KEYS,)](table, keys, _tap_order(tuple(kernel_size)), tap_count, _KEYS)
+    bits = _tap_order(tuple(kernel_size))
+    launch(_sort_keys_kernel, (padded // _KEYS, 1, 1), (table, keys), (), TAP_ORDER=bits, TAPS=tap_count, BLOCK=_KEYS)
     order = keys[:voxels].argsort(stable=True)
     final = sorted_table, taps, counts, rows
     takes_turns = tiles > card_of(table.device).multiprocessors
     listed = [torch.empty_like(tensor) for tensor in final] if takes_turns else final
-    _list_taps_kernel[(tiles,)](table, order, *listed, voxels, padded, tap_count, height)
+    launch(
+        _list_taps_kernel, (tiles, 1, 1), (table, order, *listed), (voxels,), (padded,), TAPS=tap_count, HEIGHT=height
+    )
     if takes_turns:
         # With the longest lists first, the short ones fill the gaps and the multiprocessors finish together.
         schedule = listed[2].argsort(descending=True, stable=True)

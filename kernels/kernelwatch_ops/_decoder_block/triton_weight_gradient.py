@@ -8,7 +8,8 @@ import triton
 import triton.language as tl
 
 from .._device import Card, card_of
-from .triton_common import await_earlier_kernels, cdiv, dot_precision, launch_options, next_power_of_2
+from .triton_common import await_earlier_kernels, cdiv, dot_precision, next_power_of_2
+from .triton_launch import launch
 
 _SUM_BLOCK = 512
 
@@ -110,16 +111,12 @@ def parameter_gradients(feats: torch.Tensor, d_out: torch.Tensor, table: torch.T
     splits = max(1, min(tiling.programs // blocks, steps // 4))
     elements = flat.numel()
     partials = flat if splits == 1 else flat.new_empty(splits, elements, dtype=torch.float32)
-    options = launch_options(feats.device)
-    _weight_gradient_kernel[(blocks, splits)](
-        feats,
-        d_out,
-        table,
-        partials,
-        voxels,
-        feats_stride=feats.stride(0),
-        d_out_stride=d_out.stride(0),
-        table_stride=table.stride(0),
+    launch(
+        _weight_gradient_kernel,
+        (blocks, splits, 1),
+        (feats, d_out, table, partials),
+        (voxels,),
+        (feats.stride(0), d_out.stride(0), table.stride(0)),
         TAPS=taps,
         IN=channels_in,
         OUT=channels_out,
@@ -129,7 +126,7 @@ def parameter_gradients(feats: torch.Tensor, d_out: torch.Tensor, table: torch.T
         PRECISION=dot_precision(feats),
         num_warps=tiling.warps,
         num_stages=tiling.stages,
-        **options,
     )
     if splits > 1:
-        _sum_splits_kernel[(cdiv(elements, _SUM_BLOCK),)](partials, flat, splits, elements, _SUM_BLOCK, **options)
+        grid = cdiv(elements, _SUM_BLOCK), 1, 1
+        launch(_sum_splits_kernel, grid, (partials, flat), (splits,), (elements,), BLOCK=_SUM_BLOCK)
