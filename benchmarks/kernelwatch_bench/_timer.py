@@ -18,8 +18,9 @@ _L2_MULTIPLE = 2.5
 _MOST_COPIES = 256
 # A replay costs a few µs besides its calls, which this length makes negligible.
 _REPLAY_SECONDS = 1e-3
-_MOST_CALLS = 1024
-_PROBE_CALLS = 32
+_REPLAY_OVERHEAD = 4e-6
+# Beyond this, overlapped launches slow down with the graph's length: 0.85 µs each at 256, 0.95 µs at 1024.
+_MOST_CALLS = 256
 _TURNS = 5
 _SAMPLES_PER_TURN = 3
 _HOST_SAMPLES = 9
@@ -94,11 +95,7 @@ class GraphTimer:
     def __init__(self, function: Function, copies: Sequence[Arguments]) -> None:
         self.single_call, _ = capture(function, copies[:1])
         estimate = min(_replay_seconds(self.single_call, 2))
-        if estimate < _REPLAY_SECONDS / _PROBE_CALLS:
-            # That was mostly the replay's own cost, and would leave a short kernel's graph too short.
-            probe, _ = capture(function, list(islice(cycle(copies), _PROBE_CALLS)))
-            estimate = min(_replay_seconds(probe, 2)) / _PROBE_CALLS
-        wanted = min(_REPLAY_SECONDS / estimate, _MOST_CALLS)
+        wanted = min(_REPLAY_SECONDS / max(estimate - _REPLAY_OVERHEAD, 1e-9), _MOST_CALLS)
         self._calls = len(copies) * math.ceil(wanted / len(copies))
         self._samples = _SAMPLES_PER_TURN if estimate * self._calls < 3 * _REPLAY_SECONDS else 1
         self.graph, self.result = capture(function, list(islice(cycle(copies), self._calls)))
