@@ -1,8 +1,10 @@
 """Attention of one query token for each sequence over a paged KV cache."""
 
+from contextlib import nullcontext
 from typing import NamedTuple
 
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import scaled_dot_product_attention
 
 from kernelwatch_bench import Call, Case, Family, Ops, Tolerance, Work, grid
@@ -108,29 +110,53 @@ def kernel(ops: Ops, case: Case, x: Inputs) -> Call:
     )
 
 
-def sdpa(case: Case, x: Inputs, k: torch.Tensor, v: torch.Tensor, mask: torch.Tensor | None = None) -> torch.Tensor:
-    """Attend to pages that lie in order, sequence after sequence."""
-    k, v = (cache.view(case.batch, -1, case.kv_heads, case.dim).transpose(1, 2) for cache in (k, v))
-    if case.dtype == "fp16" and case.dim <= 256 and mask is None:
-        return scaled_dot_product_attention(x.q[:, :, None], k, v, scale=x.scale, enable_gqa=True)[:, :, 0]
-    # The backends that take these cases would copy K and V for each query head, so pass a group as so many tokens.
-    q = x.q.unflatten(1, (case.kv_heads, -1))
-    return scaled_dot_product_attention(q, k, v, mask, scale=x.scale).flatten(1, 2)
+def has_flash_backend(case: Case) -> bool:
+    return bool(case.dtype == "fp16" and case.dim <= 256)
+
+
+def suits_math(case: Case) -> bool:
+    return not has_flash_backend(case) and case.context >= 512
+
+
+def sdpa(case: Case, x: Inputs, gather: bool, backend: SDPBackend | None = None) -> Call:
+    """Attend to the pages as they lie, or to a copy of them in order. PyTorch picks the backend unless told."""
+    pages = x.page_table.flatten()
+    live = torch.arange(case.context, device=x.q.device) < x.seq_lens[:, None, None, None]
+    mask = live if case.lengths == "ragged" else None
+    # The other backends would copy K and V for each query head, so they get a group as so many query tokens.
+    grouped = has_flash_backend(case) and mask is None
+    q = x.q[:, :, None] if grouped else x.q.unflatten(1, (case.kv_heads, -1))
+
+    def attend(*caches: torch.Tensor) -> torch.Tensor:
+        in_order = (cache.index_select(0, pages) if gather else cache for cache in caches)
+        k, v = (cache.view(case.batch, -1, case.kv_heads, case.dim).transpose(1, 2) for cache in in_order)
+        with nullcontext() if backend is None else sdpa_kernel(backend):
+            return scaled_dot_product_attention(q, k, v, mask, scale=x.scale, enable_gqa=grouped)
+
+    return Call(attend, x.k_pages, x.v_pages, finish=lambda out: out.flatten(1, 2))
 
 
 @family.baseline
 def gather_sdpa(case: Case, x: Inputs) -> Call:
-    pages = x.page_table.flatten()
-    live = torch.arange(case.context, device=x.q.device) < x.seq_lens[:, None, None, None]
-    mask = live if case.lengths == "ragged" else None
-    return Call(
-        lambda k, v: sdpa(case, x, k.index_select(0, pages), v.index_select(0, pages), mask), x.k_pages, x.v_pages
-    )
+    return sdpa(case, x, gather=True)
 
 
 @family.baseline
 def contiguous_sdpa(case: Case, x: Inputs) -> Call | None:
-    return Call(lambda k, v: sdpa(case, x, k, v), x.k_pages, x.v_pages) if case.pages == "in_order" else None
+    return sdpa(case, x, gather=False) if case.pages == "in_order" else None
+
+
+# With no flash backend, PyTorch picks one that does not split the context. Plain matrix products then win on long ones.
+@family.baseline
+def gather_sdpa_math(case: Case, x: Inputs) -> Call | None:
+    return sdpa(case, x, gather=True, backend=SDPBackend.MATH) if suits_math(case) else None
+
+
+@family.baseline
+def contiguous_sdpa_math(case: Case, x: Inputs) -> Call | None:
+    return (
+        sdpa(case, x, gather=False, backend=SDPBackend.MATH) if suits_math(case) and case.pages == "in_order" else None
+    )
 
 
 @family.peer

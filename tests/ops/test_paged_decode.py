@@ -61,6 +61,7 @@ def check(*arguments, workspace=None, **options):
         ((1, 54, 293, 70), 6, 1, 64, 32),
         ((63, 130), 2, 2, 128, 1),
         ((150,), 3, 1, 80, 24),
+        ((200,), 24, 1, 80, 48),
         ((40, 300), 20, 1, 8, 256),
     ],
 )
@@ -69,7 +70,7 @@ def test_matches_the_reference(device, lengths, heads, kv_heads, dim, page, dtyp
 
 
 @pytest.mark.parametrize("where", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
-@pytest.mark.parametrize("dim", [96, 128])
+@pytest.mark.parametrize("dim", [100, 96])
 def test_bfloat16(where, dim):
     # Not in the interpreter, whose bf16 products are wrong.
     check(*draw(where, (1328, 18, 463), 32, 8, dim, dtype=torch.bfloat16))
@@ -222,7 +223,7 @@ def test_empty_arguments(device):
 
 def test_one_workspace_serves_calls_of_any_shape_and_results_repeat(triton_device):
     workspace = Workspace()
-    calls = [draw(triton_device, (70,)), draw(triton_device, (300,), dim=256), draw(triton_device, (150,), dim=80)]
+    calls = [draw(triton_device, (70,)), draw(triton_device, (300,), dim=256), draw(triton_device, (150,), dim=100)]
     first = [check(*arguments, workspace=workspace) for arguments in calls]
     for arguments, expected in zip(calls, first, strict=True):
         assert torch.equal(paged_decode(*arguments, return_lse=True, workspace=workspace)[0], expected)
@@ -290,7 +291,7 @@ def test_long_contexts_and_large_batches(batch, longest):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("dim", [80, 128])
+@pytest.mark.parametrize("dim", [100, 128])
 @pytest.mark.parametrize("kept", [True, False])
 def test_replay_follows_changed_lengths_and_pages(dim, kept):
     q, k, v, table, lengths = arguments = draw("cuda", (512, 512), dim=dim)
@@ -307,7 +308,7 @@ def test_replay_follows_changed_lengths_and_pages(dim, kept):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize(("length", "dim"), [(16, 128), (1000, 128), (1000, 80)])
+@pytest.mark.parametrize(("length", "dim"), [(16, 128), (1000, 128), (1000, 100)])
 def test_overlapped_launches_see_what_the_one_before_wrote(length, dim):
     start, *rest = draw("cuda", (length,), dim=dim)
     workspace = Workspace()

@@ -14,7 +14,7 @@ from .softmax import LOWEST, log_sum_exp, merge, normaliser, weigh
 
 RUN = gl.constexpr(16)
 """So many tokens share a look-up in the page table, and must therefore share a page."""
-# Lanes that share one fp32 q·k. More would need more shuffles, and fewer would read q more often.
+# Lanes that share one fp32 q·k. More would need more shuffles, and fewer more registers for q.
 _DOT_LANES = gl.constexpr(4)
 
 
@@ -86,13 +86,24 @@ def _offsets(SIZE: gl.constexpr, AXIS: gl.constexpr, LAYOUT: gl.constexpr) -> gl
 
 @gluon.jit
 def _look_up(
-    table: gl.tensor, i_token: gl.tensor, end: gl.tensor, PAGE: gl.constexpr, TOKENS: gl.constexpr
-) -> gl.tuple:
-    """Return the page of each run in a tile."""
+    table: gl.tensor, i_token: gl.tensor, step: gl.tensor, end: gl.tensor, PAGE: gl.constexpr, RUNS: gl.constexpr
+) -> gl.tensor:
+    """Read the pages of the next 32 runs, one to a lane.
+
+    Loads return in order, so a look-up waits for every copy before it. One for each tile would empty the pipeline.
+    """
+    o_run = gl.arange(0, 32, gl.BlockedLayout([1], [32], [gl.num_warps()], [0]))
+    o_token = i_token + o_run // RUNS * step + o_run % RUNS * RUN
+    return gl.load(table + o_token.to(gl.uint32) // PAGE, mask=o_token < end, other=-1)
+
+
+@gluon.jit
+def _pick(looked_up: gl.tensor, i_tile: gl.tensor, RUNS: gl.constexpr) -> gl.tuple:
+    """Return the page of each run in one of the tiles that were looked up."""
+    o_run = gl.arange(0, 32, looked_up.type.layout)
     listed: gl.tuple = ()
-    for i_run in gl.static_range(TOKENS // RUN):
-        token = i_token + i_run * RUN
-        listed += (gl.load(table + token.to(gl.uint32) // PAGE, mask=token < end, other=-1),)
+    for i_run in gl.static_range(RUNS):
+        listed += (gl.sum(gl.where(o_run == i_tile * RUNS + i_run, looked_up, 0), 0),)
     return listed
 
 
@@ -147,24 +158,31 @@ def _fetch_nothing() -> None:
 
 
 @gluon.jit
-def _partial_products(query: gl.shared_memory_descriptor, keys: gl.shared_memory_descriptor) -> gl.tensor:
-    """Return q·k over each warp's channels, as `[warp, head, token]`."""
+def _hold_query(query: gl.shared_memory_descriptor) -> gl.tensor:
+    """Move q into registers, as `[warp, channel, head]`, while K is still on its way."""
     WARPS: gl.constexpr = gl.num_warps()
-    if keys.dtype == gl.float32:
+    if query.dtype == gl.float32:
         FMA: gl.constexpr = gl.BlockedLayout(
-            [1, 1, 1, 4], [1, 1, 32 // _DOT_LANES, _DOT_LANES], [WARPS, 1, 1, 1], [3, 2, 1, 0]
+            [1, 1, 4, 1], [1, 32 // _DOT_LANES, _DOT_LANES, 1], [WARPS, 1, 1, 1], [2, 1, 3, 0]
         )
-        by_head, by_token = query.load(gl.SliceLayout(2, FMA)), keys.load(gl.SliceLayout(1, FMA))
-        products = gl.sum(by_head[:, :, None, :] * by_token[:, None, :, :], 3)
+        held = query.permute([0, 2, 1]).load(gl.SliceLayout(1, FMA))
+    else:
+        MMA: gl.constexpr = _result_layout(WARPS, query.shape[2], query.dtype)
+        held = query.permute([0, 2, 1]).load(gl.DotOperandLayout(1, MMA, 2))
+    return held
+
+
+@gluon.jit
+def _partial_products(query: gl.tensor, keys: gl.shared_memory_descriptor) -> gl.tensor:
+    """Return q·k over each warp's channels, as `[warp, head, token]`."""
+    PARENT: gl.constexpr = query.type.layout.parent
+    if keys.dtype == gl.float32:
+        products = gl.sum(keys.load(gl.SliceLayout(3, PARENT))[:, :, :, None] * query[:, None, :, :], 2)
     else:
         # Tokens take the instruction's 16 rows and heads its 8 columns, which halves the padding of a small group.
-        MMA: gl.constexpr = _result_layout(WARPS, keys.shape[2], keys.dtype)
-        products = mma_v2(
-            keys.load(gl.DotOperandLayout(0, MMA, 2)),
-            query.permute([0, 2, 1]).load(gl.DotOperandLayout(1, MMA, 2)),
-            gl.full([WARPS, keys.shape[1], query.shape[1]], 0, gl.float32, MMA),
-        ).permute(0, 2, 1)
-    return products
+        zeros = gl.full([keys.shape[0], keys.shape[1], query.shape[2]], 0, gl.float32, PARENT)
+        products = mma_v2(keys.load(gl.DotOperandLayout(0, PARENT, 2)), query, zeros)
+    return products.permute(0, 2, 1)
 
 
 @gluon.jit
@@ -260,16 +278,17 @@ def attend_kernel(
     first = i_split * BLOCK_TOKENS
     if window is not None:
         first += start // BLOCK_TOKENS * BLOCK_TOKENS
-    # Splits take tiles in turn, and these look-ups are bounded by the table, so they need not wait for the length.
-    queue: gl.tuple = ()
-    for i_stage in gl.static_range(STAGES):
-        queue += _look_up(table, first + i_stage * step, capacity, PAGE, BLOCK_TOKENS)
+    # Splits take tiles in turn, and this look-up is bounded by the table, so it need not wait for the length.
+    looked_up = _look_up(table, first, step, capacity, PAGE, RUNS)
     gdc_launch_dependents()
     async_copy.async_copy_global_to_shared(query, q, (i_group + o_group < GROUP) & (o_dim < DIM))
+    async_copy.commit_group()
+    queue: gl.tuple = ()
     for i_stage in gl.static_range(STAGES):
         i_ahead = first + i_stage * step
+        listed = _pick(looked_up, i_stage, RUNS)
+        queue += listed
         if i_stage == 0 or i_ahead < end:
-            listed = queue[i_stage * RUNS : (i_stage + 1) * RUNS]
             mask = _is_live(o_token, i_ahead, listed, start, end, pages) & (o_dim < DIM)
             _fetch(keys.index(i_stage), k, i_ahead, listed, mask, k_strides[0], K_SLOT_STRIDE, PAGE)
             _fetch(values.index(i_stage), v, i_ahead, listed, mask, v_strides[0], V_SLOT_STRIDE, PAGE)
@@ -280,14 +299,18 @@ def attend_kernel(
     total = gl.zeros_like(peak)
     weighted = gl.zeros([WARPS, CHANNELS, BLOCK_GROUP], gl.float32, RESULT)
     o_score = gl.arange(0, BLOCK_TOKENS, gl.SliceLayout(0, SCORES))[None, :]
-    stage = 0
+    async_copy.wait_group(2 * STAGES)
+    held_query = _hold_query(query)
+    stage, i_pick = 0, STAGES
     for i_token in range(first, end, step):
         i_next = i_token + STAGES * step
-        upcoming = _look_up(table, i_next, end, PAGE, BLOCK_TOKENS)
+        if i_pick == 32 // RUNS:
+            looked_up, i_pick = _look_up(table, i_next, step, end, PAGE, RUNS), 0
+        upcoming = _pick(looked_up, i_pick, RUNS)
         m_live = _is_live(o_score, i_token, queue[:RUNS], start, end, pages)
 
         async_copy.wait_group(2 * STAGES - 1)
-        parts.store(_partial_products(query, keys.index(stage)))
+        parts.store(_partial_products(held_query, keys.index(stage)))
         tile_weights, decay, peak = weigh(gl.sum(parts.load(PARTS), 0), m_live, peak, scale, soft_cap)
         weights.store(tile_weights.to(DTYPE))
         decays.store(decay)
@@ -304,7 +327,7 @@ def attend_kernel(
         else:
             _fetch_nothing()
         queue = queue[RUNS:] + upcoming
-        stage = (stage + 1) % STAGES
+        stage, i_pick = (stage + 1) % STAGES, i_pick + 1
     # A share with no tokens has skipped the loop, and its copies must land before their memory is used again.
     async_copy.wait_group(0)
 

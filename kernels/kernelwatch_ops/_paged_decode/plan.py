@@ -46,7 +46,11 @@ def _splits(card: Card, programs: int, resident: int, tokens: int, block_tokens:
 def hopper_plan(card: Card, kv_rows: int, group: int, dim: int, tokens: int, itemsize: int) -> Plan:
     """Plan for `kv_rows` pairs of a sequence and a KV head, each of up to `tokens` tokens."""
     block_dim = max(64, _power_above(dim))
-    block_group = min(_power_above(group), 8) if itemsize == 4 else _clamp(_power_above(group), 8, 16)
+    if itemsize == 4:
+        # Without tensor cores, the arithmetic of a few sequences is worth spreading over more multiprocessors.
+        block_group = min(_power_above(group), 4 if 4 * kv_rows <= card.multiprocessors else 8)
+    else:
+        block_group = _clamp(_power_above(group), 8, 16)
     programs = kv_rows * -(-group // block_group)
     token_bytes = 2 * block_dim * itemsize
     block_tokens = 32 if token_bytes <= 2 * _KIB else 16
@@ -58,7 +62,10 @@ def hopper_plan(card: Card, kv_rows: int, group: int, dim: int, tokens: int, ite
         stages = _clamp(48 * _KIB // tile_bytes, 2, 3)
         resident = _clamp(card.shared_memory // (stages * tile_bytes + 8 * _KIB), 1, 4)
     splits = _splits(card, programs, resident, tokens, block_tokens)
-    merge_slice = 64 if splits > 8 else min(block_dim, 128)
+    if tokens * token_bytes < splits * 128 * _KIB:
+        # Past 32 shares, the merge costs more than such short ones save.
+        splits = min(splits, 32)
+    merge_slice = 32 if splits == 16 else 64 if splits > 16 else min(block_dim, 128)
     return Plan(splits, block_group, block_tokens, block_dim, stages, block_dim // 64, merge_slice, 4)
 
 

@@ -8,7 +8,7 @@ from .softmax import LOWEST, log_sum_exp, merge, normaliser, weigh
 
 @triton.jit
 def _pages_of(table: tl.tensor, o_token: tl.tensor, end: tl.tensor, PAGE: tl.constexpr) -> tl.tensor:
-    return tl.load(table + o_token // PAGE, mask=o_token < end, other=-1)
+    return tl.load(table + o_token.to(tl.uint32) // PAGE, mask=o_token < end, other=-1)
 
 
 @triton.jit(do_not_specialize=["window", "pages", "table_width", "table_stride"])
@@ -40,6 +40,8 @@ def attend_kernel(
     BLOCK_GROUP: tl.constexpr,
     BLOCK_TOKENS: tl.constexpr,
     BLOCK_DIM: tl.constexpr,
+    K_SLOT_STRIDE: tl.constexpr,
+    V_SLOT_STRIDE: tl.constexpr,
 ) -> None:
     i_sequence = (tl.program_id(0) // KV_HEADS).to(tl.int64)
     i_kv_head = (tl.program_id(0) % KV_HEADS).to(tl.int64)
@@ -50,6 +52,8 @@ def attend_kernel(
     m_group = o_group < GROUP
     m_query = m_group[:, None] & (o_dim < DIM)
     table += i_sequence * table_stride
+    k += i_kv_head * k_strides[2]
+    v += i_kv_head * v_strides[2]
 
     end = tl.minimum(tl.maximum(tl.load(lengths + i_sequence * lengths_stride), 0), table_width * PAGE)
     start = 0 if window is None else tl.maximum(end - window, 0)
@@ -62,13 +66,15 @@ def attend_kernel(
     weighted = tl.zeros([BLOCK_GROUP, BLOCK_DIM], tl.float32)
     for i_token in range(first, end, splits * BLOCK_TOKENS):
         o_token = i_token + tl.arange(0, BLOCK_TOKENS)
-        page, slot = next_page.to(tl.int64), (o_token % PAGE).to(tl.int64)
+        page, slot = next_page.to(tl.int64), (o_token.to(tl.uint32) % PAGE).to(tl.int64)
         # Read a tile ahead, or the pipeliner would spend its stages on the table and not on K and V.
         next_page = _pages_of(table, o_token + splits * BLOCK_TOKENS, end, PAGE)
-        m_token = (o_token >= start) & (page >= 0) & (page < pages)
+        m_token = (page >= 0) & (page < pages)
+        if window is not None:
+            m_token &= o_token >= start
         m_cache = m_token[:, None] & (o_dim < DIM)
-        key_rows = k + page * k_strides[0] + slot * k_strides[1] + i_kv_head * k_strides[2]
-        value_rows = v + page * v_strides[0] + slot * v_strides[1] + i_kv_head * v_strides[2]
+        key_rows = k + page * k_strides[0] + slot * K_SLOT_STRIDE
+        value_rows = v + page * v_strides[0] + slot * V_SLOT_STRIDE
         keys = tl.load(key_rows[:, None] + o_dim, mask=m_cache, other=0.0)
         values = tl.load(value_rows[:, None] + o_dim, mask=m_cache, other=0.0)
 

@@ -34,7 +34,7 @@ def paged_decode(problem: Problem, workspace: Workspace | None) -> None:
     if card.capability == 90 and _suits_hopper(problem):
         kernels, plan = hopper, hopper_plan(*shapes)
         overlap = {"launch_pdl": True}
-        settings = {"K_SLOT_STRIDE": k.stride(1), "V_SLOT_STRIDE": v.stride(1), "STAGES": plan.stages, **overlap}
+        settings = {"STAGES": plan.stages, **overlap}
     else:
         kernels, plan = portable, portable_plan(*shapes)
         overlap, settings = {}, {"num_stages": plan.stages}
@@ -72,6 +72,8 @@ def paged_decode(problem: Problem, workspace: Workspace | None) -> None:
         BLOCK_GROUP=plan.block_group,
         BLOCK_TOKENS=plan.block_tokens,
         BLOCK_DIM=plan.block_dim,
+        K_SLOT_STRIDE=k.stride(1),
+        V_SLOT_STRIDE=v.stride(1),
         num_warps=plan.warps,
         **settings,
     )

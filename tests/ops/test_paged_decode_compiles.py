@@ -1,0 +1,48 @@
+"""What the suite's small cases do not compile: every option and the unsplit kernels."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+pytest.importorskip("triton")
+
+COMPILE = """
+import json, torch
+from kernelwatch_ops import paged_decode
+from offline import TARGETS, compiling_for
+
+def call(batch, heads, **options):
+    cache = torch.zeros(4, 16, 1, 96, dtype=torch.bfloat16)
+    table = torch.zeros(batch, 64, dtype=torch.int32)
+    paged_decode(cache.new_zeros(batch, heads, 96), cache, cache, table, table[:, 0], return_lse=True, **options)
+
+compiled = {}
+for target in TARGETS:
+    with compiling_for(target) as kernels:
+        call(1024, 20, sliding_window=99, soft_cap=30)
+        if target == "sm_90":
+            call(1, 4)
+    compiled[target] = [(kernel.name, kernel.asm.get("ptx")) for kernel in kernels if kernel.kernel]
+print(json.dumps(compiled))
+"""
+
+
+def test_every_target_compiles_and_overlapped_launches_wait_before_they_touch_memory():
+    environment = os.environ | {"TRITON_INTERPRET": "0"}
+    printed = subprocess.check_output([sys.executable, "-c", COMPILE], cwd=Path(__file__).parent, env=environment)
+    compiled = json.loads(printed)
+    assert {target: [name for name, _ in kernels] for target, kernels in compiled.items()} == {
+        "sm_80": ["attend_kernel"],
+        "sm_90": ["attend_kernel", "attend_kernel", "merge_kernel"],
+        "sm_100": ["attend_kernel"],
+        "gfx942": ["attend_kernel"],
+    }
+    for _, ptx in compiled["sm_90"]:
+        before, wait, _ = ptx.partition("griddepcontrol.wait")
+        assert wait
+        assert not re.search(r"(ld|st)\.global|cp\.async", before)
