@@ -40,7 +40,7 @@ def kinds(verdict):
         (case(time=()), ["unsure"], 2, "could not tell on h100"),
         (case(flaky="crashed"), ["unsure"], 2, "could not tell on h100"),
         (case(time=pairs(1.05, 13, scatter=0.2)), ["unsure"], 2, "could not tell on h100"),
-        (case(host_time=pairs(1.5)), ["regressed"], 1, "50% slower on h100"),
+        (case(host_time=pairs(1.5)), ["regressed"], 1, "50% slower to launch on h100"),
         (case(host_time=pairs(1.15)), [], 0, "unchanged within 0.6% on h100"),
     ],
 )
@@ -66,6 +66,12 @@ def test_a_suite_file_is_blamed_only_if_the_head_broke_it():
     head, base = ({"suite": side, "family": "rope", "reason": "SyntaxError"} for side in ("head", "base"))
     assert verdict_of(*QUIET, suite_faults=[head]).headline == "suite broken on h100"
     assert verdict_of(*QUIET, suite_faults=[base, head]).exit_code == 0
+
+
+def test_a_large_host_time_does_not_overshadow_the_kernels_own():
+    verdict = verdict_of(case(ratio=1.07, host_time=pairs(2.2)))
+    assert verdict.headline == "7% slower and 2.2× slower to launch on h100"
+    assert [row.measure for row in verdict.rows] == ["time", "host_time"]
 
 
 def test_the_screen_alone_never_accuses():

@@ -22,7 +22,7 @@ TITLES = {
     "unchanged": "Unchanged",
 }
 EDITED = "This change edits files that judge it, so review them. Existing cases were held to the base's versions."
-IF_MEANT = "If this is meant, accept it in the same branch, and the check passes:"
+IF_MEANT = "If this is meant, accept it in the same branch:"
 _MOST_NAMED = 2
 _MOST_PRINTED = 20
 

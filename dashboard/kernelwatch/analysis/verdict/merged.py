@@ -82,20 +82,23 @@ def judge(
     )
 
 
-def _severity(row: Row) -> tuple[bool, int, float]:
+def _severity(row: Row) -> tuple[bool, int, bool, float]:
     size = abs(math.log(row.ratio)) if row.ratio else math.inf
-    return row.accepted is not None, get_args(Kind).index(row.kind), -size
+    return row.accepted is not None, get_args(Kind).index(row.kind), row.measure == "host_time", -size
 
 
 def _part(runner: str, reports: list[Report], rows: list[Row]) -> tuple[Result, str, str]:
     """Sum up one runner: its result, and the words that go before its name."""
     kinds = Counter("accepted" if row.accepted else row.kind for row in rows)
+    slower = [row for row in rows if row.kind == "regressed" and row.blocks]
+    on_device, on_host = ([row for row in slower if row.measure == measure] for measure in ("time", "host_time"))
     bad = {
         "suite broken": any(map(_breaks_suite, reports)),
         "wrong or failing": kinds["broken"],
         "less accurate": kinds["inaccurate"],
         f"{counted(kinds['removed'], 'case')} removed": kinds["removed"],
-        _slower([row for row in rows if row.kind == "regressed" and row.blocks]): kinds["regressed"],
+        f"{_size(on_device)} slower": on_device,
+        f"{_size(on_host)} slower to launch": on_host,
     }
     if any(bad.values()):
         return "regressed", " and ".join(phrase for phrase, holds in bad.items() if holds) + " on", runner
@@ -120,10 +123,10 @@ def _breaks_suite(report: Report) -> bool:
     return any(fault.family not in known for fault in report.suite_faults)
 
 
-def _slower(rows: list[Row]) -> str:
+def _size(rows: list[Row]) -> str:
     ratios = sorted(row.ratio or 1 for row in rows) or [1]
     least, most = (f"{ratio - 1:.0%}" if ratio < 2 else f"{ratio:.1f}×" for ratio in (ratios[0], ratios[-1]))
-    return f"{most} slower" if least == most else f"up to {most} slower"
+    return most if least == most else f"up to {most}"
 
 
 def _notes(report: Report, rows: list[Row]) -> Iterable[str]:

@@ -121,7 +121,7 @@ def _findings(row: Row, time: Estimate | None, host_time: Estimate | None, setti
         if base.status != "skipped":
             yield replace(row, kind="removed", cause=head.reason or "")
     elif base.status == "failed":
-        yield replace(row, kind="fixed", cause=f"was {base.reason}")
+        yield replace(row, kind="fixed", cause=f"on the base: {base.reason}")
     elif base.status == "skipped":
         yield replace(row, kind="new")
     else:
