@@ -1,4 +1,4 @@
-"""Keep runs from measuring on one card, or writing to one folder, at the same time."""
+"""Keep runs from measuring on one card, or writing one result, at the same time."""
 
 import hashlib
 import os
@@ -11,7 +11,7 @@ _held: dict[str, BaseFileLock] = {}
 
 
 def hold(resource: str, notify: Callable[[str], None]) -> None:
-    """Wait until no other run of this user holds the resource, and hold it until this process ends, however it ends."""
+    """Wait until no other run of this user holds the resource, and hold it until `release` or this process's end."""
     if resource in _held:
         return
     folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "kernelwatch", "locks")
@@ -23,3 +23,8 @@ def hold(resource: str, notify: Callable[[str], None]) -> None:
         notify(f"Waiting for another run to finish with {resource}")
         lock.acquire()
     _held[resource] = lock
+
+
+def release(resource: str) -> None:
+    if lock := _held.pop(resource, None):
+        lock.release()

@@ -5,13 +5,14 @@ import os
 from itertools import count
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 from weakref import WeakKeyDictionary
 
-from asv.console import log
 from asv.results import Results
 from asv.util import UserError
 
 from .._evidence import Evidence, NewerFormat
+from .._locks import release
 from ._session import session
 
 _stock_load_data, _stock_save, _stock_remove = Results.load_data, Results.save, Results.rm
@@ -21,6 +22,10 @@ _evidence: WeakKeyDictionary[Results, Evidence] = WeakKeyDictionary()
 
 def evidence_of(results: Results) -> Evidence:
     return _evidence.setdefault(results, Evidence())
+
+
+def evidence_path(result: Path) -> Path:
+    return result.with_suffix(".evidence.jsonl")
 
 
 def write_json(path: str, data: Any, api_version: int | None = None, compact: bool = False) -> None:
@@ -33,6 +38,8 @@ def write_json(path: str, data: Any, api_version: int | None = None, compact: bo
 def load_data(results: Results, results_dir: str) -> None:
     """Load what is already recorded. A damaged file is set aside, where asv would stop at it on every run."""
     path, beside = _paths(results, results_dir)
+    # Held until `save`, so that runs share a folder, and yet none measures or overwrites what another is adding.
+    session.hold(str(path.resolve()))
     if not path.exists():
         return
     try:
@@ -55,8 +62,12 @@ def load_data(results: Results, results_dir: str) -> None:
 
 def save(results: Results, results_dir: str) -> None:
     # asv notes an exit code for each benchmark that it ran, so with none a resumed run had nothing to add.
-    if session.resume and not results.errcode:
-        return
+    if results.errcode or not session.resume:
+        _write(results, results_dir)
+    release(str(_paths(results, results_dir)[0].resolve()))
+
+
+def _write(results: Results, results_dir: str) -> None:
     _stock_save(results, results_dir)
     # Evidence comes second, because a resumed run takes it to mean that the result is there.
     evidence = evidence_of(results)
@@ -72,12 +83,12 @@ def remove(results: Results, results_dir: str) -> None:
 
 def _paths(results: Results, results_dir: str) -> tuple[Path, Path]:
     path = Path(results_dir, results._filename)
-    return path, path.with_suffix(".evidence.jsonl")
+    return path, evidence_path(path)
 
 
 def _replace(path: Path, text: str) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+    draft = path.with_name(f".{path.name}.{uuid4().hex}.tmp")
     try:
         with draft.open("w", encoding="utf-8") as file:
             file.write(text)
@@ -91,6 +102,4 @@ def _replace(path: Path, text: str) -> None:
 def _set_aside(path: Path) -> None:
     names = (path.with_name(f"{path.name}.damaged{number or ''}") for number in count())
     kept = path.rename(next(name for name in names if not name.exists()))
-    message = f"{path} is damaged: it is kept as {kept.name}, and its commit is measured again"
-    log.warning(message)
-    session.report("note", text=message)
+    session.note(f"{path} is damaged: it is kept as {kept.name}, and its commit is measured again")

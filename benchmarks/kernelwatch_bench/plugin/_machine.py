@@ -13,9 +13,13 @@ from ._session import session
 _stock_save = Machine.save
 
 
-def load(machine_name: str | None = None, **_: Any) -> Machine:
+def check_name(machine_name: str | None) -> None:
     if machine_name is not None and not re.fullmatch(r"\w[\w.+-]*", machine_name):
         raise UserError(f"the runner's name becomes a folder, so use letters, digits and . + - _, not {machine_name!r}")
+
+
+def load(machine_name: str | None = None, **_: Any) -> Machine:
+    check_name(machine_name)
     hardware = session.hardware
     machine = Machine()
     machine.machine = machine_name or hardware.runner
@@ -26,9 +30,8 @@ def load(machine_name: str | None = None, **_: Any) -> Machine:
 
 
 def save(machine: Machine, results_dir: str) -> None:
-    """Every command that measures does this first, so it is where a run takes its turn."""
+    """Every command that measures does this first, so it is where a run waits for its card."""
     folder = Path(results_dir, machine.machine).resolve()
-    session.hold(str(folder))
     if session.hardware.card:
         session.hold(session.hardware.card)
     _refuse_other_hardware(machine, folder)

@@ -32,12 +32,17 @@ class Session:
             except WorkerLost as error:
                 raise UserError(f"cannot tell what hardware this is: {error}") from error
 
-    def hold(self, resource: str) -> None:
-        def notify(message: str) -> None:
-            log.warning(message)
-            self.report("note", text=message)
+    @cached_property
+    def on_gpu(self) -> bool:
+        """Without a GPU, only the small cases are measured."""
+        return self.hardware.device == "cuda"
 
-        hold(resource, notify)
+    def note(self, message: str) -> None:
+        log.warning(message)
+        self.report("note", text=message)
+
+    def hold(self, resource: str) -> None:
+        hold(resource, self.note)
 
     def runner(self, worker: Worker) -> dict[str, Any]:
         """Return the evidence line that describes this runner, measuring its limits the first time."""
