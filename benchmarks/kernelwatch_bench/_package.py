@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from importlib import import_module
 from importlib.abc import MetaPathFinder
-from importlib.machinery import ModuleSpec, PathFinder
+from importlib.machinery import EXTENSION_SUFFIXES, ExtensionFileLoader, FileFinder, ModuleSpec, PathFinder
 from importlib.util import spec_from_file_location
 from pathlib import Path
 from types import ModuleType
@@ -64,10 +64,13 @@ class _Pin(MetaPathFinder):
     def __init__(self, name: str, folder: Path) -> None:
         self._name = name
         self._source = folder / "__init__.py"
+        self._extensions = FileFinder(str(folder.parent), (ExtensionFileLoader, EXTENSION_SUFFIXES))
+        self._beside = {path.name.partition(".")[0] for path in folder.parent.glob("*.so")}
 
     def find_spec(self, fullname: str, path: Sequence[str] | None, target: object = None) -> ModuleSpec | None:
         if fullname.partition(".")[0] != self._name:
-            return None
+            # A build may leave the package's extension modules beside it.
+            return self._extensions.find_spec(fullname) if fullname in self._beside else None
         if fullname != self._name:
             spec = PathFinder.find_spec(fullname, path)
         else:

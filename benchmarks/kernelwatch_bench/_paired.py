@@ -104,6 +104,7 @@ def _can_share_a_process(package: Path, suite: Path) -> bool:
     sources = [path.read_bytes() for path in package.rglob("*.py")]
     return not (
         any(package.rglob("*.so"))
+        or any(package.parent.glob("*.so"))
         or any(_FIXED_OPERATOR.search(source) or by_name.search(source) for source in sources)
         or any(by_name.search(path.read_bytes()) for path in suite.rglob("*.py"))
     )

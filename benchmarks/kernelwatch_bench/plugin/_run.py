@@ -47,14 +47,9 @@ def _run_families(benchmarks: Benchmarks, env: RunnerEnvironment, results: Resul
     evidence = evidence_of(results)
     for family in families:
         _forget_stale(evidence, family, results)
-    request = Request(
-        Path(benchmarks.benchmark_dir).resolve(),
-        family="",
-        case="",
-        packages={"": env.package},
-        roles=WITH_PEERS if session.peers else WITHOUT_PEERS,
-    )
-    requests = [replace(request, family=each.name, case=case) for each in families for case in _due(each, evidence)]
+    suite, roles = Path(benchmarks.benchmark_dir).resolve(), WITH_PEERS if session.peers else WITHOUT_PEERS
+    due = [(family.name, case) for family in families for case in due_cases(family, evidence)]
+    requests = [Request(suite, family, case, {"": env.package()}, roles) for family, case in due]
     rounds = 1 if options.get("quick") else int(attributes.get("rounds", families[0].rounds))
     # When asv interleaves commits, it asks for one round at a time.
     rounds = len(options.get("run_rounds") or range(rounds))
@@ -104,12 +99,12 @@ def _forget_stale(evidence: Evidence, family: StoredFamily, results: Results) ->
         evidence.cases = {key: line for key, line in evidence.cases.items() if key[0] != family.name}
 
 
-def _due(family: StoredFamily, evidence: Evidence) -> list[str]:
+def due_cases(family: StoredFamily, evidence: Evidence) -> list[str]:
     def is_recorded(case: str) -> bool:
         line = evidence.cases.get((family.name, case))
         return line is not None and line["version"] == family.version and (line["peers"] or not session.peers)
 
-    runnable = [case for case in family.cases if session.hardware.device == "cuda" or case in family.small]
+    runnable = [case for case in family.cases if session.on_gpu or case in family.small]
     return [case for case in runnable if not (session.resume and is_recorded(case))]
 
 
