@@ -3,6 +3,7 @@
 import os
 import platform
 import re
+import sys
 from functools import cache
 from importlib import import_module
 from typing import Any
@@ -40,7 +41,9 @@ def describe() -> Hardware:
         name, card = torch.cuda.get_device_name(device), _card_uuid()
         stack["triton"] = import_module("triton").__version__
         stack["driver"] = torch.version.hip or _nvml()[0].nvmlSystemGetDriverVersion()
-    return Hardware(runner_name(device.type, name), device.type, name, card, host_cpu, stack, os.cpu_count() or 1)
+    # A cluster's task gets only some of the node's cores.
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    return Hardware(runner_name(device.type, name), device.type, name, card, host_cpu, stack, cores)
 
 
 def measure_limits() -> Limits:

@@ -1,22 +1,16 @@
-"""`asv run` for `kernelwatch run`, which starts this as a process and never imports it.
+"""`asv run` for `kernelwatch run`, which starts this as a process and never imports it."""
 
-It reads one JSON request from stdin, and prints one JSON event a line. asv's own talk goes to stderr.
-"""
-
-import json
-import os
-import sys
-import threading
+import platform
 from pathlib import Path
 from typing import Any
 
 from asv.benchmarks import Benchmarks
 from asv.commands.run import Run
 from asv.config import Config
-from asv.console import log
 from asv.util import UserError
 
 from .._benchmarks import ATTRIBUTE
+from .._events import Report, answer
 from .._selection import Selection
 from .._suite import module_names
 from .._worker import Worker, WorkerLost
@@ -30,20 +24,25 @@ def _discover(conf: Config, *args: Any, **kwargs: Any) -> Benchmarks:
     try:
         return _stock_discover(conf, *args, **kwargs)
     except UserError:
-        # asv's own error says only that something failed.
-        suite = Path(conf.benchmark_dir).resolve()
-        with Worker() as worker:
-            for name in module_names(suite):
-                try:
-                    worker.family(suite, name)
-                except WorkerLost as error:
-                    raise UserError(f"{conf.benchmark_dir}/{name}.py cannot be imported: {error}") from error
+        name_the_broken_file(conf)
         raise
 
 
-def _narrowed(benchmarks: Benchmarks, selection: Selection, quick: bool) -> Benchmarks:
+def name_the_broken_file(conf: Config) -> None:
+    """asv's own error says only that something failed."""
+    suite = Path(conf.benchmark_dir).resolve()
+    with Worker() as worker:
+        for name in module_names(suite):
+            try:
+                worker.family(suite, name)
+            except WorkerLost as error:
+                raise UserError(f"{conf.benchmark_dir}/{name}.py cannot be imported: {error}") from error
+
+
+def narrowed(benchmarks: Benchmarks, request: dict[str, Any]) -> Benchmarks:
+    selection = Selection(request["families"], request["filters"], request["overrides"])
     ours = {name: benchmark for name, benchmark in benchmarks.items() if ATTRIBUTE in benchmark}
-    only_small = quick or session.hardware.device != "cuda"
+    only_small = request["quick"] or not session.on_gpu
     chosen = selection.apply(
         {
             each[ATTRIBUTE]["family"]: each[ATTRIBUTE]["small"] if only_small else case_names(each)
@@ -66,7 +65,8 @@ def _narrowed(benchmarks: Benchmarks, selection: Selection, quick: bool) -> Benc
     return benchmarks.filter_out(left_out)
 
 
-def _run(request: dict[str, Any]) -> None:
+def configure(request: dict[str, Any], report: Report) -> Config:
+    """Load asv.conf.json and its plugins, and apply the request to them."""
     from asv.plugin_manager import plugin_manager
 
     conf = Config.load(request["config"])
@@ -74,10 +74,16 @@ def _run(request: dict[str, Any]) -> None:
         raise UserError('asv.conf.json needs "environment_type": "runner" and "plugins": [".kernelwatch_bench.plugin"]')
     for plugin in conf.plugins:
         plugin_manager.import_plugin(plugin)
-    conf.results_dir = request["results"]
-    session.peers, session.resume = request["peers"], request["resume"]
-    selection = Selection(request["families"], request["filters"], request["overrides"])
-    Benchmarks.discover = lambda *args, **kwargs: _narrowed(_discover(*args, **kwargs), selection, request["quick"])
+    conf.results_dir, conf.env_dir = request["results"], request.get("env_dir", conf.env_dir)
+    session.peers, session.resume, session.report = request["peers"], request["resume"], report
+    return conf
+
+
+def _run(request: dict[str, Any], report: Report) -> None:
+    conf = configure(request, report)
+    if request.get("gpu") and not session.on_gpu:
+        raise UserError(f"torch sees no GPU on {platform.node()}: check the node, and that torch is a GPU build")
+    Benchmarks.discover = lambda *args, **kwargs: narrowed(_discover(*args, **kwargs), request)
     status = Run.run(
         conf,
         range_spec=request["commits"],
@@ -90,22 +96,5 @@ def _run(request: dict[str, Any]) -> None:
         raise UserError(f"{conf.benchmark_dir} holds no benchmarks")
 
 
-def main() -> None:
-    events = os.fdopen(os.dup(sys.stdout.fileno()), "w", buffering=1)
-    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
-    session.report = lambda event, **details: print(json.dumps({"event": event, **details}), file=events)
-    request = json.loads(sys.stdin.readline())
-    # The parent holds stdin open for as long as it lives, and a run must not outlive it.
-    threading.Thread(target=lambda: (os.read(0, 1), os._exit(1)), daemon=True).start()
-    log.enable()
-    try:
-        _run(request)
-    except UserError as error:
-        session.report("error", text=str(error))
-        sys.exit(1)
-    finally:
-        log.flush()
-
-
 if __name__ == "__main__":
-    main()
+    answer(_run)

@@ -1,4 +1,4 @@
-"""`kernelwatch run`: measure commits on this runner."""
+"""`kernelwatch run`: measure commits on this runner, or across Slurm."""
 
 import tempfile
 from collections.abc import Iterable, Sequence
@@ -13,11 +13,14 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 
 from ..analysis.family_tables import snapshot_tables
 from ..analysis.snapshots import snapshots_at
+from ..errors import UserError
 from ..git import Revision
 from ..project import Project, find_project
 from ..results import load_history
+from ..runs.backfill import backfill, runner_for
 from ..runs.launch import Event
 from ..runs.record import RunOptions, commits_to_measure, has_uncommitted_kernels, record
+from ..runs.slurm import ANY_GPU, SlurmOptions
 from ..text import counted, one_line
 from ._reading import Format, print_tables, warn
 
@@ -49,8 +52,20 @@ def run(
         float | None, typer.Option(min=0.1, metavar="SECONDS", help="When a kernel counts as hung. Default: asv's.")
     ] = None,
     verbose: Annotated[bool, typer.Option("--verbose", help="Show what asv and the kernels print.")] = False,
+    slurm: Annotated[bool, typer.Option("--slurm", help="Send the commits out as a Slurm job array.")] = False,
+    gpu: Annotated[
+        str | None, typer.Option(metavar="KIND", help="With --slurm: each task's GPU, such as h100; or any, or none.")
+    ] = None,
+    sbatch: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY=VALUE", help="With --slurm: an sbatch option, such as partition=gpu. Repeatable."),
+    ] = None,
+    max_tasks: Annotated[int | None, typer.Option(min=1, help="With --slurm: the most that run at once.")] = None,
 ) -> None:
-    """Measure commits on this runner, leaving alone what is already recorded. Exits 1 if anything fails."""
+    """Measure commits, leaving alone what is already recorded. Exits 1 if anything fails."""
+    if not slurm and (gpu or sbatch or max_tasks):
+        raise UserError("--gpu, --sbatch and --max-tasks are for a cluster: add --slurm, or leave them out")
+    cluster = SlurmOptions(gpu or ANY_GPU, sbatch or (), max_tasks) if slurm else None
     project = find_project()
     options = RunOptions(runner, family or (), case or (), param or (), quick, peers, again, rounds, timeout, verbose)
     commits = commits_to_measure(project, revisions, kernel_changes=kernel_changes)
@@ -60,10 +75,15 @@ def run(
     if has_uncommitted_kernels(project):
         warn("uncommitted edits to the kernels are not measured: commit them, or use `kernelwatch check`")
     with ExitStack() as cleanup:
-        if results is None and not options.belongs_in_history:
+        # A cluster's nodes would not see this machine's temporary folder.
+        if results is None and not options.belongs_in_history and not cluster:
             results = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
         project = replace(project, results=(results or project.results).resolve())
-        runner, failures = _follow(record(project, commits, options), commits)
+        events = backfill(project, commits, options, cluster) if cluster else record(project, commits, options)
+        # Closing the events is what cancels the jobs, wherever Ctrl-C lands.
+        cleanup.callback(events.close)
+        runner, failures = _follow(events, commits)
+        runner = runner_for(options, cluster) if cluster else runner
         _print_newest(project, commits[-1], runner, options.families)
     raise typer.Exit(1 if failures else 0)
 
@@ -78,7 +98,7 @@ def _follow(events: Iterable[Event], commits: Sequence[Revision]) -> tuple[str, 
         task = progress.add_task("Starting", total=None)
         for event in events:
             match event["event"]:
-                case "runner":
+                case "runner" if event["name"] != runner:
                     runner = event["name"]
                     stack = ", ".join(f"{name} {version}" for name, version in event["stack"].items())
                     console.print(one_line(f"Runner {runner}: {event['hardware']}; {stack}"))
@@ -92,6 +112,8 @@ def _follow(events: Iterable[Event], commits: Sequence[Revision]) -> tuple[str, 
                     for label, reason in event["failures"].items():
                         failures += 1
                         console.print(one_line(f"  {event['family']} {event['case']}: {label} failed: {reason}"))
+                case "queue":
+                    progress.update(task, completed=event["done"], total=event["total"], description="Slurm tasks")
                 case "note":
                     console.print(one_line(event["text"]))
     return runner, failures

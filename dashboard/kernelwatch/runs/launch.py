@@ -4,16 +4,21 @@ import json
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Mapping
 from pathlib import Path
 from typing import Any
 
 from ..errors import UserError
 
 Event = dict[str, Any]
+Events = Generator[Event, None, None]
 
 
-def events_of(module: str, request: Mapping[str, object], cwd: Path, *, verbose: bool = False) -> Iterator[Event]:
+class Stopped(UserError):
+    """The process died without a word, as when it is killed."""
+
+
+def events_of(module: str, request: Mapping[str, object], cwd: Path, *, verbose: bool = False) -> Events:
     """Send the request as a line of JSON, and yield each line of the answer. An "error" event is raised.
 
     The process's own talk goes to stderr if `verbose`, and is otherwise shown only if it dies without a word.
@@ -43,4 +48,4 @@ def events_of(module: str, request: Mapping[str, object], cwd: Path, *, verbose:
         if process.wait():
             log.seek(0)
             sys.stderr.write(log.read().decode(errors="replace")[-4000:])
-            raise UserError(f"measuring stopped with status {process.returncode}; what was recorded before is kept")
+            raise Stopped(f"measuring stopped with status {process.returncode}; what was recorded before is kept")

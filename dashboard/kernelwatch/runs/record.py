@@ -1,12 +1,14 @@
 """Measure commits on this runner, into asv result files."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..errors import UserError
 from ..git import Repository, Revision
 from ..project import Project
-from .launch import Event, events_of
+from .launch import Events, events_of
+
+DRIVE = "kernelwatch_bench.plugin._drive"
 
 
 @dataclass(frozen=True)
@@ -45,12 +47,16 @@ def has_uncommitted_kernels(project: Project) -> bool:
     return bool(_repository(project).run("status", "--porcelain", "--", _package(project)))
 
 
-def record(project: Project, commits: Sequence[Revision], options: RunOptions) -> Iterator[Event]:
+def record(project: Project, commits: Sequence[Revision], options: RunOptions) -> Events:
     """Measure whatever the results folder lacks of these commits, and yield the progress."""
+    return events_of(DRIVE, request_for(project, commits, options), project.root, verbose=options.verbose)
+
+
+def request_for(project: Project, commits: Sequence[Revision], options: RunOptions) -> dict[str, object]:
     if not options.belongs_in_history and project.results == (project.root / project.config.results_dir).resolve():
         raise UserError("--quick and --param results stay out of the history: give --results another folder")
     attributes = {"rounds": options.rounds, "timeout": options.timeout}
-    request = {
+    return {
         "config": str(project.config_file),
         "results": str(project.results),
         "commits": [commit.hash for commit in commits],
@@ -63,7 +69,6 @@ def record(project: Project, commits: Sequence[Revision], options: RunOptions) -
         "resume": not options.again,
         "attributes": {name: value for name, value in attributes.items() if value},
     }
-    return events_of("kernelwatch_bench.plugin._drive", request, project.root, verbose=options.verbose)
 
 
 def _repository(project: Project) -> Repository:
