@@ -208,7 +208,7 @@ def test_hard_tokens_beyond_32_bit_offsets(device, tokens, stride):
     q, k, v = draw(device, tokens, tokens)
     # Straight from storage, so that the pages in between are never touched.
     storage = torch.UntypedStorage(2 * (2**31 + 256), device=device)
-    *far_apart, out = (q.new_zeros(0).set_(storage, 64 * i, q.shape, (0, 0, stride, 1)) for i in range(4))
+    *far_apart, out = (q.new_zeros(0).set_(storage, 64 * i, q.shape, (64, 64, stride, 1)) for i in range(4))
     for view, tensor in zip(far_apart, (q, k, v), strict=True):
         view.copy_(tensor)
     assert torch.equal(sage_attention(*far_apart, out=out), sage_attention(q, k, v))

@@ -2,14 +2,12 @@
 
 import triton
 import triton.language as tl
-from triton.language.extra.cuda import gdc_launch_dependents, gdc_wait
 
-from .._device import Card
 from . import steps
 from .problem import Problem, padded
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["queries", "keys", "diagonal", "heads", "group"])
 def _sage_fused_kernel(
     q: tl.tensor,
     k: tl.tensor,
@@ -24,31 +22,27 @@ def _sage_fused_kernel(
     keys: tl.tensor,
     diagonal: tl.tensor | None,
     sm_scale: tl.tensor,
-    HEADS: tl.constexpr,
-    GROUP: tl.constexpr,
+    heads: tl.tensor,
+    group: tl.tensor,
     DIM: tl.constexpr,
     PV_MODE: tl.constexpr,
     BLOCK_Q: tl.constexpr,
     BLOCK_K: tl.constexpr,
     BLOCK_DIM: tl.constexpr,
-    TILES: tl.constexpr,
     FULL_TILE: tl.constexpr,
-    OVERLAP_LAUNCH: tl.constexpr,
 ) -> None:
-    i_batch = tl.program_id(0) // HEADS
-    i_head = tl.program_id(0) % HEADS
-    o_query = tl.program_id(1) * (TILES * BLOCK_Q) + tl.arange(0, BLOCK_Q)
+    blocks = tl.cdiv(queries, BLOCK_Q)
+    i_row = tl.program_id(0) // blocks
+    i_batch, i_head = i_row // heads, i_row % heads
+    o_query = tl.program_id(0) % blocks * BLOCK_Q + tl.arange(0, BLOCK_Q)
     o_key = tl.arange(0, BLOCK_K)
     o_dim = tl.arange(0, BLOCK_DIM)
     q = steps.head_start(q, q_strides, i_batch, i_head)
-    k = steps.head_start(k, k_strides, i_batch, i_head // GROUP)
-    v = steps.head_start(v, v_strides, i_batch, i_head // GROUP)
+    k = steps.head_start(k, k_strides, i_batch, i_head // group)
+    v = steps.head_start(v, v_strides, i_batch, i_head // group)
     out = steps.head_start(out, out_strides, i_batch, i_head)
     if FULL_TILE:
         keys = BLOCK_K
-    if OVERLAP_LAUNCH:
-        gdc_launch_dependents()
-        gdc_wait()
 
     k_tile = steps.load_rows(k, k_strides[2], o_key, keys, o_dim, DIM)
     q_tile = steps.load_rows(q, q_strides[2], o_query, queries, o_dim, DIM)
@@ -59,37 +53,31 @@ def _sage_fused_kernel(
         v_peaks = steps.value_peaks(v_tile)
         v_tile = steps.in_operand_order(steps.quantize_values(v_tile, v_peaks).T).T
 
-    for i_tile in tl.static_range(TILES):
-        if i_tile + 1 < TILES:
-            q_next = steps.load_rows(q, q_strides[2], o_query + BLOCK_Q, queries, o_dim, DIM)
-        q_int8, q_scale = steps.quantize_queries(q_tile, sm_scale)
-        scores = tl.dot(q_int8, k_int8.T)
-        top = tl.full((BLOCK_Q,), steps.LOWEST_SCORE, tl.float32)
-        if FULL_TILE and diagonal is None:
-            weights, top = steps.softmax_weights(scores, q_scale * k_scale, top, None, PV_MODE)
-        else:
-            visible = steps.visible_keys(o_query, o_key, keys, diagonal)
-            weights, top = steps.softmax_weights(scores, q_scale * k_scale, top, visible, PV_MODE)
-        weight = tl.sum(weights, 1)
-        result = steps.normalized(steps.weigh_values(weights, v_tile, None, PV_MODE), weight)
-        if PV_MODE == "fp8":
-            result *= (v_peaks / steps.FP8_MAX)[None, :]
-        steps.store_rows(out, out_strides[2], o_query, queries, o_dim, DIM, result)
-        if lse is not None:
-            row_lse = steps.log_sum_exp(top, weight, PV_MODE) + steps.smoothing_shift(q_tile, mean, sm_scale)
-            tl.store(lse + tl.program_id(0).to(tl.int64) * queries + o_query, row_lse, mask=o_query < queries)
-        if i_tile + 1 < TILES:
-            q_tile = q_next
-            o_query += BLOCK_Q
+    q_int8, q_scale = steps.quantize_queries(q_tile, sm_scale)
+    scores = tl.dot(q_int8, k_int8.T)
+    top = tl.full((BLOCK_Q,), steps.LOWEST_SCORE, tl.float32)
+    if FULL_TILE and diagonal is None:
+        weights, top = steps.softmax_weights(scores, q_scale * k_scale, top, None, PV_MODE)
+    else:
+        visible = steps.visible_keys(o_query, o_key, keys, diagonal)
+        weights, top = steps.softmax_weights(scores, q_scale * k_scale, top, visible, PV_MODE)
+    weight = tl.sum(weights, 1)
+    result = steps.normalized(steps.weigh_values(weights, v_tile, None, PV_MODE), weight)
+    if PV_MODE == "fp8":
+        result *= (v_peaks / steps.FP8_MAX)[None, :]
+    steps.store_rows(out, out_strides[2], o_query, queries, o_dim, DIM, result)
+    if lse is not None:
+        row_lse = steps.log_sum_exp(top, weight, PV_MODE) + steps.smoothing_shift(q_tile, mean, sm_scale)
+        tl.store(lse + i_row.to(tl.int64) * queries + o_query, row_lse, mask=o_query < queries)
 
 
-def attend(problem: Problem, card: Card) -> None:
+def attend(problem: Problem) -> None:
     q, k, v, out, lse, sm_scale, diagonal, pv_mode = problem
     batch, heads, queries, dim = q.shape
     _, kv_heads, keys, _ = k.shape
     block_k = max(triton.next_power_of_2(keys), 32 if pv_mode == "fp8" else 16)
-    block_q, tiles, warps, overlap_launch = 64, 1, 4, False
-    _sage_fused_kernel[(batch * heads, triton.cdiv(queries, tiles * block_q))](
+    block_q = 16 if queries <= 16 else 64
+    _sage_fused_kernel[(batch * heads * triton.cdiv(queries, block_q),)](
         q,
         k,
         v,
@@ -103,16 +91,13 @@ def attend(problem: Problem, card: Card) -> None:
         keys=keys,
         diagonal=diagonal,
         sm_scale=sm_scale,
-        HEADS=heads,
-        GROUP=heads // kv_heads,
+        heads=heads,
+        group=heads // kv_heads,
         DIM=dim,
         PV_MODE=pv_mode,
         BLOCK_Q=block_q,
         BLOCK_K=block_k,
         BLOCK_DIM=padded(dim),
-        TILES=tiles,
         FULL_TILE=keys == block_k,
-        OVERLAP_LAUNCH=overlap_launch,
-        num_warps=warps,
-        **({"launch_pdl": True} if overlap_launch else {}),
+        num_warps=4,
     )

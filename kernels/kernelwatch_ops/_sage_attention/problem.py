@@ -22,6 +22,11 @@ class Problem(NamedTuple):
     pv_mode: str
     """How P·V is formed: "fp8", or else the accumulation of a 16-bit product."""
 
+    @property
+    def multiplies_v_as_given(self) -> bool:
+        """Only fp16 products can be summed in fp16, so those modes convert bf16 values first."""
+        return self.pv_mode == "fp32" or (self.pv_mode != "fp8" and self.v.dtype == torch.float16)
+
 
 class Prepared(NamedTuple):
     """K and V in scratch memory, for each KV head of each batch entry. D is padded, and keys fill whole tiles."""
@@ -42,11 +47,17 @@ def padded(dim: int) -> int:
     return 64 if dim <= 64 else 128
 
 
+def is_aligned(tensor: torch.Tensor) -> bool:
+    """Say whether every row starts on a 16-byte boundary."""
+    batch, head, token, _ = tensor.stride()
+    return (batch | head | token) % 8 == 0 and tensor.data_ptr() % 16 == 0
+
+
 def _scratch_parts(heads: int, keys: int, dim: int, pv_mode: str) -> list[int]:
     """Return the bytes of the partial statistics, then of each field of `Prepared`. Only the last is unaligned."""
     tiles = heads * ((keys + KEY_TILE - 1) // KEY_TILE)
     rounded, channels = tiles * KEY_TILE * padded(dim), 4 * heads * padded(dim)
-    return [8 * tiles * padded(dim), rounded, rounded if pv_mode == "fp8" else 0, channels, channels, 4 * tiles]
+    return [4 * tiles * padded(dim), rounded, rounded if pv_mode == "fp8" else 0, channels, channels, 4 * tiles]
 
 
 def scratch_bytes(heads: int, keys: int, dim: int, pv_mode: str) -> int:

@@ -69,7 +69,7 @@ def quantize_queries(q: tl.tensor, sm_scale: tl.tensor) -> tuple[tl.tensor, tl.t
 def quantize_keys(k: tl.tensor, mean: tl.tensor, m_key: tl.tensor) -> tuple[tl.tensor, tl.tensor]:
     """Return a smoothed INT8 tile and its one scale."""
     smoothed = k.to(tl.float32) - mean[None, :]
-    peak = _peak(tl.max(tl.where(m_key, tl.max(_magnitude_bits(smoothed), 1), 0), 0))
+    peak = _peak(tl.max(tl.where(m_key[:, None], _magnitude_bits(smoothed), 0)))
     return _round_to_int8(smoothed * (127 / peak)), peak / 127
 
 
@@ -154,11 +154,11 @@ def weigh_values(weights: tl.tensor, v: tl.tensor, total: tl.tensor | None, PV_M
 
 @triton.jit
 def blocks_seen(
-    first_query: tl.tensor, keys: tl.tensor, diagonal: tl.tensor | None, BLOCK_Q: tl.constexpr, BLOCK_K: tl.constexpr
+    first_query: tl.tensor, keys: tl.tensor, diagonal: tl.tensor | None, queries: tl.tensor, BLOCK_K: tl.constexpr
 ) -> tuple[tl.tensor, tl.tensor]:
-    """Count the blocks of keys that a block of queries sees whole, and those that it sees at all."""
+    """Count the blocks of keys that a run of queries sees whole, and those that it sees at all."""
     by_all, by_any = keys, keys
     if diagonal is not None:
         by_all = tl.minimum(tl.maximum(first_query + diagonal + 1, 0), keys)
-        by_any = tl.minimum(tl.maximum(first_query + diagonal + BLOCK_Q, 0), keys)
+        by_any = tl.minimum(tl.maximum(first_query + diagonal + queries, 0), keys)
     return by_all // BLOCK_K, tl.cdiv(by_any, BLOCK_K)

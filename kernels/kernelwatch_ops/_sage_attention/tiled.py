@@ -8,7 +8,7 @@ from . import steps
 from .problem import KEY_TILE, Prepared, Problem, padded
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["queries", "keys", "diagonal", "heads", "group"])
 def _sage_tiled_kernel(
     q: tl.tensor,
     v: tl.tensor,
@@ -26,8 +26,8 @@ def _sage_tiled_kernel(
     keys: tl.tensor,
     diagonal: tl.tensor | None,
     sm_scale: tl.tensor,
-    HEADS: tl.constexpr,
-    GROUP: tl.constexpr,
+    heads: tl.tensor,
+    group: tl.tensor,
     DIM: tl.constexpr,
     PV_MODE: tl.constexpr,
     KEY_TILE: tl.constexpr,
@@ -37,14 +37,14 @@ def _sage_tiled_kernel(
 ) -> None:
     blocks = tl.cdiv(queries, BLOCK_Q)
     i_row = tl.program_id(0) // blocks
-    i_batch, i_head, i_kv = i_row // HEADS, i_row % HEADS, (i_row // GROUP).to(tl.int64)
+    i_batch, i_head, i_kv = i_row // heads, i_row % heads, (i_row // group).to(tl.int64)
     # Last queries first: under a causal mask they take longest.
     first_query = (blocks - 1 - tl.program_id(0) % blocks) * BLOCK_Q
     o_query = first_query + tl.arange(0, BLOCK_Q)
     o_block = tl.arange(0, BLOCK_K)
     o_dim = tl.arange(0, BLOCK_DIM)
     first_tile = i_kv * tl.cdiv(keys, KEY_TILE)
-    v = steps.head_start(v, v_strides, i_batch, i_head // GROUP)
+    v = steps.head_start(v, v_strides, i_batch, i_head // group)
 
     q = steps.head_start(q, q_strides, i_batch, i_head)
     q_tile = steps.load_rows(q, q_strides[2], o_query, queries, o_dim, DIM)
@@ -106,8 +106,8 @@ def attend(problem: Problem, prepared: Prepared, card: Card) -> None:
         keys=keys,
         diagonal=diagonal,
         sm_scale=sm_scale,
-        HEADS=heads,
-        GROUP=heads // kv_heads,
+        heads=heads,
+        group=heads // kv_heads,
         DIM=dim,
         PV_MODE=pv_mode,
         KEY_TILE=KEY_TILE,

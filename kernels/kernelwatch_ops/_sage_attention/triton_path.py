@@ -3,7 +3,7 @@
 import torch
 
 from .._device import card_of
-from . import fused, tiled
+from . import fused, hopper_fused, tiled
 from .prepare import prepare
 from .problem import Problem
 
@@ -13,7 +13,12 @@ def attend(problem: Problem, memory: torch.Tensor | None) -> None:
     card = card_of(problem.q.device)
     if problem.pv_mode == "fp8" and 0 < card.capability < 89:
         raise ValueError("pv_dtype must be 'fp16' on this card: FP8 needs compute capability 8.9 or later")
+    on_hopper = card.capability == 90
     if memory is None:
-        fused.attend(problem, card)
-    else:
-        tiled.attend(problem, prepare(problem, memory, card), card)
+        if on_hopper and hopper_fused.suits(problem):
+            hopper_fused.attend(problem, card)
+        else:
+            fused.attend(problem)
+        return
+    prepared = prepare(problem, memory, card)
+    tiled.attend(problem, prepared, card)
