@@ -3,7 +3,7 @@
 import torch
 
 from .._device import card_of
-from . import fused, hopper_fused, tiled
+from . import fused, hopper_fused, hopper_tiled, tiled
 from .prepare import prepare
 from .problem import Problem
 
@@ -21,4 +21,7 @@ def attend(problem: Problem, memory: torch.Tensor | None) -> None:
             fused.attend(problem)
         return
     prepared = prepare(problem, memory, card)
-    tiled.attend(problem, prepared, card)
+    if on_hopper and hopper_tiled.suits(problem):
+        hopper_tiled.attend(problem, prepared, card)
+    else:
+        tiled.attend(problem, prepared, card)
