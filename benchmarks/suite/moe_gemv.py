@@ -1,5 +1,6 @@
 """Each token times the NVFP4 weights of the experts that it is routed to."""
 
+import json
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -167,6 +168,7 @@ def humming(case: Case, x: Inputs) -> Call | None:
         return None
     from humming.forward import humming_forward
     from humming.layer import HummingLayer
+    from humming.tune import get_heuristics_config
 
     layer = HummingLayer(
         shape_n=case.experts * case.n,
@@ -179,8 +181,12 @@ def humming(case: Case, x: Inputs) -> Call | None:
     layer.transform()
     tokens = x.x[: case.tokens * case.top_k // case.experts]
     out = tokens.new_empty(len(tokens), len(weights))
+    # The entry that its own table holds for this many tokens. Left alone, it first compiles every other entry too.
+    tuning = json.dumps(get_heuristics_config(layer.humming_config, shape_m=1 << (len(tokens) - 1).bit_length()))
     return Call(
-        lambda *main: humming_forward(layer.humming_config, *main, outputs=out, locks=layer.locks),
+        lambda *main: humming_forward(
+            layer.humming_config, *main, outputs=out, locks=layer.locks, tuning_config=tuning
+        ),
         tokens,
         layer.weight.data,
         layer.weight_scale.data,

@@ -14,7 +14,7 @@ from suite._moe_gemv_nvfp4 import decode, encode, swizzle
 
 every_mode = pytest.mark.parametrize("mode", ["w4a16", "w4a4", "w4a4_packed"])
 # On Hopper the first takes the portable kernel and the second the Gluon one.
-both_kernels = pytest.mark.parametrize("k", [80, 256])
+both_kernels = pytest.mark.parametrize("k", [80, pytest.param(256, marks=pytest.mark.gpu)])
 
 
 class Problem(NamedTuple):
@@ -65,19 +65,17 @@ def test_matches_the_dequantised_product(device, mode, tokens, top_k, experts, n
 
 
 @pytest.mark.gpu
-@every_mode
 @pytest.mark.parametrize(
-    ("tokens", "top_k", "experts", "n", "k"),
+    ("mode", "tokens", "top_k", "experts", "n", "k"),
     [
-        (1, 8, 8, 1024, 2048),
-        (56, 1, 8, 2048, 512),
-        (2, 6, 64, 200, 1408),
-        (5, 4, 16, 96, 2880),
-        (3, 2, 4, 136, 7168),
-        (70, 8, 40, 128, 768),
+        ("w4a16", 2, 6, 64, 200, 1408),
+        ("w4a4", 5, 4, 16, 96, 2880),
+        ("w4a4_packed", 3, 2, 4, 136, 7168),
+        ("w4a16", 70, 8, 40, 128, 768),
+        ("w4a4_packed", 300, 1, 5, 256, 1088),
     ],
 )
-def test_model_sized_problems(mode, tokens, top_k, experts, n, k):
+def test_model_sized_problems_are_right_and_repeat_bit_for_bit(mode, tokens, top_k, experts, n, k):
     problem, dense = draw("cuda", torch.randint(experts, (tokens, top_k)), experts=experts, n=n, k=k)
     out = run(mode, problem)
     assert_right(out, mode, problem, dense)

@@ -9,7 +9,7 @@ from . import torch_path
 from .layout import BLOCK, scale_bytes
 
 if HAS_TRITON:
-    from . import triton_nvfp4, triton_path
+    from . import hopper_path, triton_nvfp4, triton_path
 
 _BYTES = (torch.uint8,)
 
@@ -186,7 +186,8 @@ def _moe_gemv(
     quantize: bool,
 ) -> None:
     if runs_triton(x):
+        path = hopper_path if hopper_path.applies(x, x_scales, weights, weight_scales) else triton_path
         with launching_on(x.device):
-            triton_path.moe_gemv(x, x_scales, weights, weight_scales, alpha, expert_idx, out, quantize)
+            path.moe_gemv(x, x_scales, weights, weight_scales, alpha, expert_idx, out, quantize)
     else:
         torch_path.moe_gemv(x, x_scales, weights, weight_scales, alpha, expert_idx, out, quantize)
