@@ -6,6 +6,7 @@ from triton.experimental.gluon import language as gl
 from triton.language.extra.cuda import gdc_launch_dependents, gdc_wait
 
 from .._device import card_of
+from .hopper_prefetch import prefetch_first_stage, prefetch_tokens
 from .hopper_routing import count_ahead, has_strays, load_window, pair_offset, place_of, seat_layout, take_seats
 from .hopper_tile import SEATS, Tile, multiply
 from .layout import scale_tiles
@@ -77,6 +78,10 @@ def _moe_gemv_hopper_kernel(
         chosen = load_window(expert_idx, idx_strides, first_pair, pairs, TOP_K, WINDOW)
         i_expert = (i_slot if BY_EXPERT else gl.load(expert_idx + pair_offset(i_slot, idx_strides, TOP_K))).to(gl.int64)
         tile = Tile(weights + i_expert * weights_stride, weight_scales + i_expert * scales_stride, rows_left)
+        if BY_EXPERT:
+            # Nearly every expert is wanted, so its first bytes set out while the indices are still on their way.
+            prefetch_tokens(x, x_stride, pairs // TOP_K, K if x_scales is None else K // 2)
+            prefetch_first_stage(tile, K)
         seats, taken = take_seats(chosen, i_expert)
         if BY_EXPERT:
             strays = has_strays(chosen, pairs, experts)
