@@ -54,8 +54,9 @@ class Table:
     def markdown(self) -> str:
         lines = [list(map(markdown, line)) for line in self._lines()]
         lines[1:1] = [["---" if column.unit is None else "--:" for column in self.columns]] if lines else []
+        notes = (markdown(one_line(note).strip()) for note in self.notes)
         body = "\n".join(f"| {' | '.join(line)} |" for line in lines)
-        return "\n\n".join(filter(None, [f"### {markdown(self.title)}", body, *map(markdown, self.notes)]))
+        return "\n\n".join(filter(None, [f"### {markdown(self.title)}", body, *notes]))
 
 
 def _words(cell: Cell, column: Column) -> str:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..results import History, Series, Status, Track
+from ..results import KERNEL, History, Series, Status, Track
 from ..results.files import Floats
 from ..results.tracks import Ints
 from .causes import ERROR_FLOOR, code_changed, lost_accuracy, moved_with, outcome_of
@@ -103,6 +103,9 @@ def trunk_columns(history: History, track: Track) -> Ints:
 
 def _stretches(series: Series, trunk: Ints) -> Iterator[_Stretch]:
     measured = trunk[~np.isnan(series.values[trunk])]
+    if series.measure == "error" and (timed := series.track.by_case.get((series.group, "time"), {}).get(series.case)):
+        # The error of a kernel that failed its gate is reported once, as that failure.
+        measured = measured[timed.get(KERNEL, series).status[measured] != Status.FAILED]
     for columns in np.split(measured, np.searchsorted(measured, series.version_changes)):
         if len(columns) > 1:
             yield _Stretch(series, columns, series.values[columns], is_latest=columns[-1] == measured[-1])

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..results.files import Floats
-from .noise import MOST_COST, REACH, TICKS_PER_SCALE, Noise, Ticks, learn_noise, running_median, wander
+from .noise import MOST_COST, REACH, TICKS_PER_SCALE, Noise, Ticks, learn_noise, wander
 
 # What a step must save in cost. The newest points need less: there are few places for chance to put one there.
 _PENALTY = 9.5
@@ -49,7 +49,8 @@ def fit_steps(series: Sequence[Floats], thresholds: Sequence[float]) -> list[lis
 
 
 def _candidate_levels(noise: Noise) -> Ticks:
-    held = running_median(noise.ticks, 1)
+    left, middle, right = noise.ticks[:-2], noise.ticks[1:-1], noise.ticks[2:]
+    held = np.clip(middle, np.minimum(left, right), np.maximum(left, right))  # The median of each three.
     spacing = TICKS_PER_SCALE // 2
     while len(levels := np.unique((held + spacing // 2) // spacing)) > _MOST_LEVELS:
         spacing += spacing // 2
@@ -97,7 +98,7 @@ def _level(noise: Noise, start: int, stop: int) -> int:
     """Return the likeliest level of some points. Under noise with two modes, that is not their median."""
     points = slice(start, stop)
     ordered = np.sort(noise.ticks[points])
-    tried = ordered[np.linspace(0, len(ordered) - 1, min(len(ordered), 12)).astype(np.intp)]
+    tried = ordered[len(ordered) // 24 :: len(ordered) // 12 or 1]
     rough = tried[noise.costs(points, tried).sum(axis=0).argmin()]
     tried = rough + np.arange(-TICKS_PER_SCALE, TICKS_PER_SCALE + 1)
     return int(tried[noise.costs(points, tried).sum(axis=0).argmin()])

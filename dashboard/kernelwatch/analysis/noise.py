@@ -29,7 +29,8 @@ _EDGES = np.linspace(-8, 8, 129)
 _CENTRES = (_EDGES[1:] + _EDGES[:-1]) / 2
 _CENTRE_TICKS = 2 * np.sinh(_CENTRES) * TICKS_PER_SCALE
 _SMOOTHING = np.exp(-0.5 * ((_CENTRES[:, None] - _CENTRES) / _BANDWIDTH) ** 2)
-_SMOOTHING /= _SMOOTHING.sum(axis=0)
+# A row for each bin, and one of zeros for padding.
+_SMOOTHING = np.vstack([_SMOOTHING / _SMOOTHING.sum(axis=1, keepdims=True), np.zeros_like(_CENTRES)])
 _PRIOR = np.cosh(_CENTRES) ** -4  # Student's t with four degrees of freedom, along that axis.
 _PRIOR /= _PRIOR.sum()
 _RESIDUALS = np.arange(-REACH, REACH + 1, dtype=np.float64)
@@ -46,7 +47,7 @@ class Noise:
         return self.table.take(self.ticks[points, None] - levels + REACH, mode="clip")
 
 
-def running_median(values: Ticks, reach: int) -> Ticks:
+def _running_median(values: Ticks, reach: int) -> Ticks:
     mirrored = np.concatenate([values[reach:0:-1], values, values[-2 : -reach - 2 : -1]])
     return np.sort(sliding_window_view(mirrored, 2 * reach + 1))[:, reach]
 
@@ -56,15 +57,15 @@ def learn_noise(values: Floats, least_scale: float) -> Noise:
     # A low quantile sees through second modes. Of Gaussian noise, 35% of the moves are within 0.64 sigma.
     tick = max(moves[int(0.35 * len(moves))] / 0.64, least_scale) / TICKS_PER_SCALE
     ticks = np.round((values - values[0]) / tick).astype(np.int64)
-    residuals = ticks - running_median(ticks, min(_MEDIAN_REACH, len(ticks) // 3))
+    residuals = ticks - _running_median(ticks, min(_MEDIAN_REACH, len(ticks) // 3))
     return Noise(tick, ticks, _cost_table(residuals))
 
 
 def _cost_table(residuals: Ticks) -> NDArray[np.float32]:
     bins = np.searchsorted(_EDGES[1:-1], np.arcsinh(residuals / (2 * TICKS_PER_SCALE)))
-    blocks = np.arange(len(residuals)) // _BLOCK
-    counts = np.bincount(blocks * len(_CENTRES) + bins, minlength=(blocks[-1] + 2) * len(_CENTRES))
-    by_block = counts.reshape(-1, len(_CENTRES)) @ _SMOOTHING
+    # Not a matrix product: on a busy machine, BLAS's threads wait for one another a hundred times as long as it takes.
+    padded = np.append(bins, np.full(2 * _BLOCK - len(bins) % _BLOCK, len(_CENTRES)))
+    by_block = _SMOOTHING[padded.reshape(-1, _BLOCK)].sum(axis=1)
     recurring = by_block.sum(axis=0) - (by_block[1:] + by_block[:-1]).max(axis=0)
     density = (recurring + _PRIOR_POINTS * _PRIOR) / np.cosh(_CENTRES)
     costs = -np.log(density / density.max() + np.exp(-MOST_COST))

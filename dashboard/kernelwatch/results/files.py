@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import lru_cache
@@ -16,6 +16,7 @@ from pydantic_core import from_json, to_json
 LARGEST_FILE = 64 * 2**20
 MOST_CELLS = 200_000
 _LAST_DATE = 253_402_300_799_000  # The end of the year 9999, which is as far as datetime goes.
+_MOST_COLUMNS = 64
 _NUMBER_TYPES = {float, int, bool, type(None)}
 
 Floats = NDArray[np.float64]
@@ -129,7 +130,9 @@ def decode(path: str, data: bytes) -> ResultFile:
         env=str(stored.get("env_name") or _env_name(stored)),
         commit=commit,
         date=int(date),
-        started=max((time for time in columns.started if type(time) is int and 0 < time <= _LAST_DATE), default=0),
+        started=max(
+            (time for time in filter(None, columns.started) if type(time) is int and 0 < time <= _LAST_DATE), default=0
+        ),
         stack=_stack(stored),
         faults=[*faults, *layout.faults],
         layout=layout,
@@ -165,12 +168,12 @@ class _Columns(NamedTuple):
     """A file's rows, taken apart. Every list has an item for each name."""
 
     names: list[str]
-    values: list[Any]
-    params: list[Any]
-    versions: list[Any]
-    started: list[Any]
-    lower: list[Any]
-    upper: list[Any]
+    values: Sequence[Any]
+    params: Sequence[Any]
+    versions: Sequence[Any]
+    started: Sequence[Any]
+    lower: Sequence[Any]
+    upper: Sequence[Any]
 
 
 def _columns_2(stored: dict[str, Any], results: dict[str, Any]) -> tuple[_Columns, list[str]]:
@@ -179,15 +182,11 @@ def _columns_2(stored: dict[str, Any], results: dict[str, Any]) -> tuple[_Column
         raise BadFile("its result_columns lack result")
     rows = {name: row for name, row in results.items() if type(row) is list}
 
-    def column(name: str) -> list[Any]:
-        if name not in order:
-            return [None] * len(rows)
-        at = order.index(name)
-        return [row[at] if at < len(row) else None for row in rows.values()]
-
+    # asv leaves a row's trailing nulls out.
+    columns = dict(zip(map(str, order[:_MOST_COLUMNS]), itertools.zip_longest(*rows.values()), strict=False))
     wanted = ("result", "params", "version", "started_at", "stats_q_25", "stats_q_75")
     faults = [f"{name} is not a row" for name in sorted(results.keys() - rows.keys())]
-    return _Columns(list(rows), *map(column, wanted)), faults
+    return _Columns(list(rows), *(columns.get(name, [None] * len(rows)) for name in wanted)), faults
 
 
 def _columns_1(stored: dict[str, Any], results: dict[str, Any]) -> tuple[_Columns, list[str]]:
@@ -232,7 +231,7 @@ def layout_of(key: bytes) -> Layout:
     return Layout(key, tuple(rows), cells, tuple(faults))
 
 
-def _cells(column: list[Any], layout: Layout, faults: list[str]) -> tuple[Floats, NDArray[np.uint8]]:
+def _cells(column: Sequence[Any], layout: Layout, faults: list[str]) -> tuple[Floats, NDArray[np.uint8]]:
     flat: list[Any] = []
     unusable: list[slice] = []
     for stored, row in zip(column, layout.rows, strict=True):

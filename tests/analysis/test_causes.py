@@ -1,0 +1,53 @@
+import pytest
+
+from kernelwatch.analysis.causes import code_changed, describe_code, explain
+from kernelwatch.results import CaseEvidence, Outcome
+
+
+def outcome(fingerprint="a", *launches, **fields):
+    return Outcome(status="measured", fingerprint=fingerprint, launches=launches, **fields)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "words", "changed"),
+    [
+        (outcome(), outcome(), "same machine code", False),
+        (outcome(None), outcome(None), None, None),
+        (outcome("a", {"name": "old"}), outcome("a", {"name": "new"}), "same machine code", False),
+        (
+            outcome("a", {"grid": [132, 1, 1]}),
+            outcome("a", {"grid": [66, 2, 1]}),
+            "same machine code, launched differently: grid 132 to 66×2",
+            True,
+        ),
+        (
+            outcome("a", {"name": "main", "shared": 16384}, launch_count=1),
+            outcome("b", {"name": "merge"}, {"name": "main", "shared": 65536}, launch_count=2),
+            "machine code changed: launches 1 to 2, shared memory 16.4 kB to 65.5 kB in main",
+            True,
+        ),
+        (
+            outcome("a", backend="triton"),
+            outcome("b", backend="pytorch"),
+            "machine code changed: now runs on pytorch, not triton",
+            True,
+        ),
+    ],
+)
+def test_code_in_words(before, after, words, changed):
+    assert (describe_code(before, after), code_changed(before, after)) == (words, changed)
+
+
+def test_equal_code_with_a_steady_baseline_blames_no_one():
+    side = CaseEvidence(implementations={"kernel": outcome()})
+    assert explain(side, side, ratio=1.1, control_ratio=1.001) == (
+        "unknown",
+        "same machine code; the baseline moved by +0.1%; arguments or memory layout may differ",
+    )
+
+
+def test_a_new_host_explains_a_host_time_whatever_the_machine_code_did():
+    before, after = (
+        CaseEvidence(implementations={"kernel": outcome(cpu)}, hardware={"host_cpu": cpu}) for cpu in ("Xeon", "EPYC")
+    )
+    assert explain(before, after, ratio=1.5, on_host=True) == ("runner", "the host went from Xeon to EPYC")
