@@ -57,11 +57,17 @@ def assert_right(out, mode, problem, dense):
 
 @every_mode
 @pytest.mark.parametrize(
-    ("tokens", "top_k", "experts", "n", "k"), [(2, 2, 3, 64, 80), (1, 3, 9, 133, 320), (7, 1, 2, 1, 16)]
+    ("tokens", "top_k", "experts", "n", "k"),
+    [(2, 2, 3, 64, 80), pytest.param(1, 3, 9, 133, 320, marks=pytest.mark.gpu), (7, 1, 2, 1, 16)],
 )
 def test_matches_the_dequantised_product(device, mode, tokens, top_k, experts, n, k):
     problem, dense = draw(device, torch.randint(experts, (tokens, top_k)), experts=experts, n=n, k=k)
     assert_right(run(mode, problem), mode, problem, dense)
+
+
+def test_rows_and_columns_beyond_the_first_tile(device):
+    problem, dense = draw(device, [[1]], n=133, k=272)
+    assert_right(moe_gemv_w4a16(*problem), "w4a16", problem, dense)
 
 
 @pytest.mark.gpu
@@ -83,7 +89,7 @@ def test_model_sized_problems_are_right_and_repeat_bit_for_bit(mode, tokens, top
 
 
 @both_kernels
-@pytest.mark.parametrize(("pairs", "experts"), [(17, 3), (17, 20), (259, 3)])
+@pytest.mark.parametrize(("pairs", "experts"), [(17, 3), (17, 20), pytest.param(259, 3, marks=pytest.mark.gpu)])
 def test_one_expert_may_take_more_pairs_than_one_pass_holds(device, k, pairs, experts):
     expert_idx = torch.ones(pairs, 1)
     expert_idx[20::7] = 2
