@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 import json5
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from .errors import UserError
 from .git import Repository
@@ -29,7 +29,7 @@ class AsvConfig(BaseModel, frozen=True):
     results_dir: str = "results"
     benchmark_dir: str = "benchmarks"
     show_commit_url: str | None = None
-    default_benchmark_timeout: float = 300
+    default_benchmark_timeout: float = Field(default=300, gt=0, allow_inf_nan=False)
 
 
 @dataclass(frozen=True)

@@ -37,7 +37,8 @@ Patterns = Annotated[
 
 @lru_cache(maxsize=4096)
 def _compiled(pattern: str) -> re.Pattern[str]:
-    first, *rest = (re.escape(part) for part in pattern.split("*"))
+    # Any space fits any other: a name pasted from a page may hold no-break ones.
+    first, *rest = (r"\s".join(map(re.escape, re.split(r"\s", part))) for part in pattern.split("*"))
     # Atomic groups take the earliest fit of each part, so many stars cannot make matching slow.
     middle = "".join(f"(?>.*?{part})" for part in rest[:-1])
     return re.compile(first + middle + (f".*{rest[-1]}" if rest else ""), re.DOTALL)
@@ -45,7 +46,10 @@ def _compiled(pattern: str) -> re.Pattern[str]:
 
 def matches(patterns: list[str], name: str) -> bool:
     """Say whether any pattern fits the whole name. `*` stands for any text, and all else for itself."""
-    return any(_compiled(pattern).fullmatch(name) if "*" in pattern else pattern == name for pattern in patterns)
+    return any(
+        pattern == name if pattern.isascii() and "*" not in pattern else _compiled(pattern).fullmatch(name)
+        for pattern in patterns
+    )
 
 
 def matches_series(patterns: list[str], name: str) -> bool:
@@ -117,9 +121,10 @@ def first_fault(error: ValidationError) -> str:
 def parse_toml(model: type[_Model], text: str, source: str, newest_format: int) -> _Model:
     try:
         table = tomllib.loads(text.removeprefix("\ufeff"))
-        if (stated := table.get("format", 1)) not in range(1, newest_format + 1):
+        stated = table.get("format")
+        if isinstance(stated, int) and stated > newest_format:
             raise UserError(
-                f"{source} has format {stated!r}, and this release reads {newest_format}: upgrade kernelwatch"
+                f"{source} has format {stated}, and this release reads {newest_format}: upgrade kernelwatch"
             )
         return model.model_validate(table)
     except ValidationError as error:

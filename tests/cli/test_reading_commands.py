@@ -141,6 +141,18 @@ def test_a_mistake_gets_one_line(made, kernelwatch, arguments, message):
     assert not (made.root / ACCEPTED_FILE).exists()
 
 
+def test_a_rule_that_matches_nothing_is_named(made, kernelwatch):
+    made.series([1.0])
+    made.settings('[[rule]]\nseries = "suite.*"\n[[rule]]\nseries = "time_x"')
+    assert kernelwatch("regressions").err.startswith("kernelwatch: kernelwatch.toml: rule #2 matches no series")
+
+
+def test_output_is_utf_8_in_any_locale(made, monkeypatch):
+    made.series([2e-6])
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    assert "2.00 µs" in made.kernelwatch("compare").stdout
+
+
 def test_export_gives_every_cell_in_full_precision_and_keeps_names_as_text(made, kernelwatch):
     made.write(made.commit(), {"=cmd|速度": [[None, math.nan, -1 / 3], [["1", "2", "'a,\"b'"]], "old"]})
     rows = csv_rows(kernelwatch("export").out)

@@ -22,6 +22,7 @@ def test_a_threshold_is_a_percentage_or_a_fraction(written):
         ("treshold = 0.05", "treshold: unknown key"),
         ('[[rule]]\n[[rule]]\nhigher_is_better = "no"', "rule #2 higher_is_better: Input should be a valid boolean"),
         ("format = 2", "has format 2, and this release reads 1: upgrade kernelwatch"),
+        ('format = "1"', "format: Input should be a valid integer"),
         ("threshold = 5%", "is not valid TOML: .* line 1"),
     ],
 )
@@ -32,6 +33,7 @@ def test_a_mistake_is_named(text, message):
 
 def test_only_the_star_is_special_in_a_pattern():
     assert matches(["f([1, 2], *)"], "f([1, 2], a.b)")
+    assert matches(["f(a,\xa0b)"], "f(a, b)")
     assert not matches(["f.x", "f?x", "f"], "f_x")
     assert not matches(["*a" * 40 + "*b"], "a" * 200)
 
@@ -62,7 +64,7 @@ def test_entries_are_appended_whole_after_what_people_wrote(tmp_path):
     path = tmp_path / "accepted.toml"
     path.write_text("# Ours, with no last line break")
     entries = [
-        Entry(series=['a("x", \\)', "б"], max_ratio=1.5, reason='Say "why"\n[[accepted]]\x7f 🙂'),
+        Entry(series=['a("x", \\)', "速"], max_ratio=1.5, reason='Say "why"\n[[accepted]]\x7f 🙂'),
         Entry(series="b", runner="h100", max_ratio=float("inf"), reason="Gone", commit="ABCDEF12"),
     ]
     append_entries(path, entries[:1])

@@ -1,5 +1,6 @@
 """What the commands that read a history share: their flags, loading, and printing."""
 
+import io
 import sys
 from collections.abc import Iterable, Sequence
 from enum import StrEnum
@@ -46,6 +47,8 @@ OutputFormat = Annotated[Format, typer.Option("--format", help="How to print the
 
 def read(results: Path | None, repo: Path | None, branch: str | None = None, strict: bool = False) -> History:
     """Load the history, and name on stderr each file that could not be read whole."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
     history = load_history(find_project(results, repo, branch), _progress)
     for path, reason in history.problems:
         warn(f"{path}: {reason}")

@@ -11,7 +11,8 @@ from ..analysis.finder import find_changes
 from ..analysis.health import health
 from ..analysis.records import change_record, event_record, health_record
 from ..errors import UserError
-from ..settings import matches_series
+from ..results import History
+from ..settings import SETTINGS_FILE, matches, matches_series
 from ..tables import write_csv
 from ._reading import (
     Branch,
@@ -26,6 +27,7 @@ from ._reading import (
     print_json,
     print_tables,
     read,
+    warn,
 )
 
 _CSV_FIELDS = (
@@ -52,6 +54,7 @@ def regressions(
     chosen = {each for track in tracks for each in track.series if not series or matches_series(series, each.name)}
     if series and not chosen:
         raise UserError(f"no series matches {' or '.join(series)}: a pattern must fit a whole name, so try *PART*")
+    _warn_of_idle_rules(history)
     changes = [change for change in find_changes(history) if change.series in chosen]
     events = group_events(changes)
     runners = [health(history, track) for track in tracks]
@@ -77,3 +80,14 @@ def regressions(
             "problems": [problem._asdict() for problem in history.problems],
         }
     )
+
+
+def _warn_of_idle_rules(history: History) -> None:
+    """A misspelt pattern would otherwise do nothing, silently."""
+    everything = history.series.values()
+    for number, rule in enumerate(history.settings.rule if everything else [], 1):
+        fits = (
+            matches_series(rule.series, each.name) and matches(rule.runner, each.track.runner) for each in everything
+        )
+        if not any(fits):
+            warn(f"{SETTINGS_FILE}: rule #{number} matches no series: a pattern must fit a whole name")
