@@ -1,6 +1,7 @@
 import os
 import shutil
 import subprocess
+import sysconfig
 
 import pytest
 import yaml
@@ -52,7 +53,8 @@ def test_results_are_pushed_although_main_has_moved_on(tmp_path):
 
 
 @pytest.mark.parametrize("command", [["actionlint"], ["zizmor", "--offline", ".github"]], ids=lambda words: words[0])
-def test_the_linters_pass(command):
+def test_the_linters_pass(command, monkeypatch):
+    monkeypatch.setenv("PATH", sysconfig.get_path("scripts"), prepend=os.pathsep)
     if not shutil.which(command[0]):
         pytest.skip(f"{command[0]} is not installed")
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)

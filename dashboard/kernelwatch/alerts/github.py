@@ -145,7 +145,7 @@ def _json(response: httpx.Response, kind: type) -> Any:
 
 
 def _throttle(response: httpx.Response, attempt: int) -> float | None:
-    """Follow the order in GitHub's "Rate limits for the REST API". Any other 403 is a matter of permissions."""
+    """Follow the order that GitHub's documentation gives. Any other 403 is a matter of permissions."""
     if response.status_code not in (403, 429):
         return None
     if (seconds := seconds_header(response, "retry-after")) is not None:
