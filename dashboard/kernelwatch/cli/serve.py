@@ -1,5 +1,6 @@
 """`kernelwatch serve`."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -30,6 +31,7 @@ def serve(
     if reports is not None and not reports.is_dir():
         raise UserError(f"--reports {reports} is not a folder: give the one that holds the reports")
     with server.listen(host, port) as listener:
+        print(f"Reading {project.results}", file=sys.stderr)
         watcher = Watcher(project, _progress)
         print(f"Serving {project.name} at {server.address_of(listener, prefix)}", flush=True)
         server.run(listener, watcher, prefix, reports or project.root / ".asv" / "checks")

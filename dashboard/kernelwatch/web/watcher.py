@@ -12,9 +12,9 @@ from ..results.store import Progress
 from .board import Board
 from .standings import standings
 
-_LEAST_PAUSE = 2.0
+_LEAST_PAUSE, _LONGEST_PAUSE = 2.0, 15.0
 # Looking at a large folder takes a while, and most of the time belongs to the pages.
-_PAUSE_PER_WORK = 3
+_PAUSE_PER_WORK = 15
 
 _log = logging.getLogger(__name__)
 
@@ -56,4 +56,4 @@ class Watcher:
         while not stop.wait(pause):
             start = time.monotonic()
             self.look()
-            pause = max(_LEAST_PAUSE, _PAUSE_PER_WORK * (time.monotonic() - start))
+            pause = min(max(_PAUSE_PER_WORK * (time.monotonic() - start), _LEAST_PAUSE), _LONGEST_PAUSE)

@@ -10,6 +10,8 @@
     showTips: false,
     responsive: true,
   };
+  const LABEL_WIDTH = 90;
+  const probe = document.body.appendChild(Object.assign(document.createElement("i"), { hidden: true }));
   let loading;
 
   function loadPlotly() {
@@ -21,15 +23,26 @@
   }
 
   // Plotly cannot read CSS variables, so the browser resolves each on a probe.
-  function themed(figure, element) {
+  function themed(figure) {
     const colours = {};
     const resolve = (variable) => {
-      element.style.outlineColor = variable;
-      return getComputedStyle(element).outlineColor;
+      probe.style.color = variable;
+      return getComputedStyle(probe).color;
     };
     const paint = (_, value) =>
       typeof value === "string" && /^var\(--[\w-]+\)$/.test(value) ? (colours[value] ??= resolve(value)) : value;
     return JSON.parse(JSON.stringify(figure), paint);
+  }
+
+  // Keeps as many of the commits' labels as there is room for, counting from the newest.
+  function fitted({ data, layout }, width) {
+    const { tickvals, ticktext } = layout.xaxis;
+    if (tickvals) {
+      const every = Math.ceil((tickvals.length * LABEL_WIDTH) / Math.max(width - layout.margin.l, LABEL_WIDTH));
+      const kept = (_, at) => (tickvals.length - 1 - at) % every === 0;
+      Object.assign(layout.xaxis, { tickvals: tickvals.filter(kept), ticktext: ticktext.filter(kept) });
+    }
+    return { data, layout, config: CONFIG };
   }
 
   function follow({ points: [point] }) {
@@ -57,7 +70,7 @@
         await loadPlotly();
         if (!current) return;
         const first = !element.data;
-        await Plotly.react(element, { ...themed(figure, element), config: CONFIG });
+        await Plotly.react(element, fitted(themed(figure), element.clientWidth));
         if (first) element.on("plotly_click", follow).on("plotly_relayout", (change) => zoom(element, change));
         element.dataset.drawn = "true";
       };

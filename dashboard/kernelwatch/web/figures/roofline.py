@@ -60,12 +60,11 @@ def roofline_figure(snapshot: Snapshot, colour: str, link: Callable[[str], str])
             dots("Fastest baseline", lambda case: case.baseline or "", hollow),
             dots("Kernel", lambda _: KERNEL, solid),
         ],
-        height=356,
+        height=340,
         xaxis=axis(**logarithmic, title={"text": "FLOPs per byte", "font": {"size": 12}}),
         yaxis=axis(**logarithmic, title={"text": symbol, "font": {"size": 12}}),
-        showlegend=True,
-        legend={"orientation": "h", "y": 1, "yanchor": "bottom", "itemclick": False, "itemdoubleclick": False},
-        margin={"l": 64, "r": 8, "t": 30, "b": 48},
+        left=72,
+        bottom=48,
     )
 
 

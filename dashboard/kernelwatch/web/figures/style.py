@@ -25,17 +25,18 @@ def rounded(values: Iterable[float]) -> list[float]:
 
 def axis(**settings: Any) -> dict[str, Any]:
     plain = {"gridcolor": "var(--grid)", "linecolor": "var(--line)", "zeroline": False, "fixedrange": True}
-    return {**plain, "automargin": True, "ticklabelstandoff": 6, **settings}
+    # Margins and angles are fixed, since plotly draws a figure again to fit them.
+    return {**plain, "automargin": False, "tickangle": 0, "ticklabelstandoff": 6, **settings}
 
 
-def figure(traces: list[dict[str, Any]], height: int, **layout: Any) -> Figure:
+def figure(traces: list[dict[str, Any]], height: int, left: int, bottom: int = 28, **layout: Any) -> Figure:
     hover = {"bgcolor": "var(--surface)", "bordercolor": "var(--line)", "font": {**_FONT, "color": "var(--text)"}}
     plain = {
         "height": height,
         "font": _FONT,
         "paper_bgcolor": "var(--surface)",
         "plot_bgcolor": "var(--surface)",
-        "margin": {"l": 56, "r": 24, "t": 22, "b": 34},
+        "margin": {"l": left, "r": 30, "t": 20, "b": bottom},
         "showlegend": False,
         "hovermode": "closest",
         "hoverlabel": {**hover, "align": "left"},

@@ -29,6 +29,7 @@ _MOST_RULES = 12
 _MOST_LABELS = 3
 _MOST_DOTS = 80
 _MOST_TICKS = 9
+_FAILURE_AXIS = {"overlaying": "y", "range": [-0.025, 1], "visible": False, "fixedrange": True}
 _DASHES: tuple[list[int], ...] = ([], [5, 3], [1, 3], [8, 2, 1, 2])
 
 
@@ -64,15 +65,16 @@ class _Canvas:
             "name": as_text(runner),
             "x": self.xs(positions),
             "y": self.ys(values),
-            "text": [
-                f"{said}<br>{as_text(each.short)} {as_text(each.subject, 70)}"
-                for said, each in zip(words, commits, strict=True)
-            ],
+            "text": [f"{said}<br>{_named(each)}" for said, each in zip(words, commits, strict=True)],
             "customdata": [commit.hash[:12] for commit in commits],
             "meta": {"link": self.urls.to("commit") + "/{}?" + self.urls.to(runner=runner).partition("?")[2]},
             "hovertemplate": "%{fullData.name}: %{text}<extra></extra>",
             "cliponaxis": False,
         }
+
+
+def _named(commit: Commit) -> str:
+    return as_text(f"{commit.short} {commit.subject}", 80)
 
 
 def trend_figure(
@@ -108,9 +110,11 @@ def trend_figure(
     return figure(
         [*traces, *marks],
         height=360,
+        left=48 + 7 * len(suffix),
+        bottom=42 if by_date else 28,
         xaxis=_x_axis(canvas),
         yaxis=_y_axis(shown / divisor, unit, suffix, log),
-        yaxis2={"overlaying": "y", "range": [-0.025, 1], "visible": False, "fixedrange": True},
+        **({"yaxis2": _FAILURE_AXIS} if any(map(len, failures.values())) else {}),
         shapes=shapes,
         annotations=labels,
         hoverdistance=40,
@@ -160,12 +164,12 @@ def _line_traces(canvas: _Canvas, line: Line, window: slice) -> list[Trace]:
     if canvas.by_date:
         kept = kept[np.argsort([commit.date for commit in canvas.commits(positions[kept])], kind="stable")]
 
-    def said(at: int) -> str:
-        cases = f", {counted(int(trend.cases[window][at]), 'case')}" if len(line.matrix.series) > 1 else ""
-        changes = "".join(map(_told, events.get(int(columns[at]), [])))
-        return f"<b>{as_text(quantity(values[at], trend.unit))}</b>{cases}{changes}"
+    def said(column: int, value: float, count: int) -> str:
+        cases = f", {counted(count, 'case')}" if len(line.matrix.series) > 1 else ""
+        return f"<b>{as_text(quantity(value, trend.unit))}</b>{cases}" + "".join(map(_told, events.get(column, [])))
 
-    drawn = canvas.points(line, positions[kept], values[kept], list(map(said, kept.tolist())))
+    words = map(said, *(each[kept].tolist() for each in (columns, values, trend.cases[window])))
+    drawn = canvas.points(line, positions[kept], values[kept], list(words))
     drawn |= {
         "mode": "lines+markers" if len(kept) <= _MOST_DOTS else "lines",
         "line": {

@@ -93,7 +93,13 @@ def _heat_map(visit: Visit, selection: Selection, line: Line, column: int) -> No
 
 def _roofline(visit: Visit, selection: Selection, shown: Snapshot) -> Node:
     figure = roofline_figure(shown, visit.board.colour(shown.track), lambda case: _case_link(visit, selection, case))
-    return figure and box("card", box("row card-title", html.H3("Roofline")), plot(figure, "Roofline"))
+    keys = [
+        html.Span([html.I(className="dot", style={"color": visit.board.colour(shown.track)}), "kernel"]),
+        html.Span([html.I(className="diamond"), "fastest baseline"]),
+        html.Span([html.I(className="rule"), "measured roof"]),
+    ]
+    top = box("row spread card-title", html.H3("Roofline"), box("row caption", *keys))
+    return figure and box("card", top, plot(figure, "Roofline"))
 
 
 def _values(visit: Visit, selection: Selection, track: Track, column: int) -> Node:
