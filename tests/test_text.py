@@ -61,3 +61,9 @@ def test_github_finds_nothing_to_link(name):
 def test_no_terminal_escape_or_formula_survives():
     assert "\x1b" not in Table("\x1b[2J", [Column("a")], [["\x1b[31m"]], ["\x1b]0;"]).text()
     assert list(map(csv_text, ["=1+1", " @sum", "/path", "a=b"])) == ["'=1+1", "' @sum", "/path", "a=b"]
+
+
+def test_a_wide_table_folds_and_repeats_its_first_column():
+    table = Table("t", [Column("case"), Column("first"), Column("second")], [["a", "1", "2"]], folds=True)
+    assert table.text(width=19).splitlines()[1::2] == ["case  first  second", "a     1      2"]
+    assert table.text(width=18).splitlines()[1::2] == ["case  first", "a     1", "case  second", "a     2"]

@@ -4,8 +4,10 @@ import csv
 import io
 import json
 import math
+import shutil
+import sys
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, TextIO
 
 from rich.cells import cell_len
@@ -26,11 +28,12 @@ class Table:
     columns: Sequence[Column]
     rows: Sequence[Sequence[Cell]]
     notes: Sequence[str] = ()
+    folds: bool = False  # Its first column names each row, so the others may be printed in blocks.
 
     def without_empty_columns(self) -> "Table":
         kept = [at for at in range(len(self.columns)) if any(row[at] not in (None, "") for row in self.rows)]
         rows = [[row[at] for at in kept] for row in self.rows]
-        return Table(self.title, [self.columns[at] for at in kept], rows, self.notes)
+        return replace(self, columns=[self.columns[at] for at in kept], rows=rows)
 
     def _lines(self) -> list[list[str]]:
         """The heading and the rows in words; nothing at all for a table without rows."""
@@ -39,17 +42,28 @@ class Table:
         body = [[_words(cell, column) for cell, column in zip(row, self.columns, strict=True)] for row in self.rows]
         return [[column.title for column in self.columns], *body]
 
-    def text(self) -> str:
+    def text(self, width: int | None = None) -> str:
+        """Align the columns. A table that `folds` is cut into blocks that fit `width`, by default the terminal's."""
         lines = [[one_line(cell) for cell in line] for line in self._lines()]
         widths = [max(map(cell_len, cells)) for cells in zip(*lines, strict=True)]
-        lines[1:1] = [["─" * width for width in widths]] if lines else []
+        lines[1:1] = [["─" * each for each in widths]] if lines else []
+        if width is None and sys.stdout.isatty():
+            width = shutil.get_terminal_size().columns
+        blocks = [[0]]
+        for at in range(1, len(widths)):
+            full = self.folds and width and sum(widths[each] + 2 for each in blocks[-1]) + widths[at] > width
+            if full and len(blocks[-1]) > 1:
+                blocks.append([0])
+            blocks[-1].append(at)
 
-        def padded(cell: str, column: Column, width: int) -> str:
-            space = " " * (width - cell_len(cell))
-            return cell + space if column.unit is None else space + cell
+        def padded(cell: str, at: int) -> str:
+            space = " " * (widths[at] - cell_len(cell))
+            return cell + space if self.columns[at].unit is None else space + cell
 
-        body = ["  ".join(map(padded, line, self.columns, widths)).rstrip() for line in lines]
-        return "\n".join([one_line(self.title), *body, *map(one_line, self.notes)])
+        body = "\n\n".join(
+            "\n".join("  ".join(padded(line[at], at) for at in block).rstrip() for line in lines) for block in blocks
+        )
+        return "\n".join(filter(None, [one_line(self.title), body, *map(one_line, self.notes)]))
 
     def markdown(self) -> str:
         lines = [list(map(markdown, line)) for line in self._lines()]

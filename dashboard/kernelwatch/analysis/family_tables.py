@@ -97,7 +97,7 @@ def case_table(snapshot: Snapshot) -> Table:
     ]
     title = f"{snapshot.family.title} on {snapshot.track.name} at {snapshot.commit.short}"
     notes = [*([f"Every case has {shared}."] if shared else []), *_summary(snapshot, others), *_reasons(snapshot)]
-    return Table(title, columns, rows, notes).without_empty_columns()
+    return Table(title, columns, rows, notes, folds=True).without_empty_columns()
 
 
 def _summary(snapshot: Snapshot, others: list[str]) -> list[str]:
