@@ -13,8 +13,6 @@ from ..widgets import Cell, Column, select, table
 from .event_card import event_card, series_label, series_link
 from .family_cases import snapshot_sections
 
-_MOST_EVENTS = 4
-
 
 def commit(visit: Visit) -> Page:
     board = visit.board
@@ -36,7 +34,7 @@ def commit(visit: Visit) -> Page:
                 *_tools(visit, shown, run),
             ),
             notice(f"{asked.name} has not measured this commit.", "warn") if asked and asked is not track else None,
-            *(event_card(visit, event) for event in events[:_MOST_EVENTS]),
+            *(event_card(visit, event) for event in events),
             None if events else notice("No change was found at this commit."),
             heading("Results", None, chooser, level=html.H2),
             *(

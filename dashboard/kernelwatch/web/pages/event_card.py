@@ -109,11 +109,11 @@ def event_card(visit: Visit, event: Event, whole: bool = False) -> Node:
 def _sentences(event: Event) -> list[str]:
     worst = event.worst
     said = [f"{'Most of all in' if len(event.changes) > 1 else 'In'} {series_label(worst.series)}."]
-    if len(worst.range) > 1:
-        suspects = len(event.suspects)
-        narrowed = f", of which {suspects or 'none'} changed the kernels" if suspects < len(worst.range) else ""
-        if suspects != 1 or event.suspects[0].hash != event.commit.hash:
-            said.append(f"It lies in the {len(worst.range):,} commits since {event.previous_commit.short}{narrowed}.")
+    suspects, count = event.suspects, len(worst.range)
+    if count > 1 and [each.hash for each in suspects] != [event.commit.hash]:
+        which = f"only {suspects[0].hash[:8]}" if len(suspects) == 1 else len(suspects) or "none"
+        narrowed = f", of which {which} changed the kernels" if len(suspects) < count else ""
+        said.append(f"It lies in the {count:,} commits since {event.previous_commit.short}{narrowed}.")
     if worst.recovered_commit:
         said.append(f"Back at its old level since {worst.recovered_commit.short}.")
     elif worst.accepted_by:
@@ -123,7 +123,7 @@ def _sentences(event: Event) -> list[str]:
 
 def _links(visit: Visit, event: Event, whole: bool) -> list[Node]:
     project, before, after = visit.board.history.project, event.previous_commit.hash, event.commit.hash
-    diff = project.commit_url(after) if len(event.worst.range) == 1 else project.diff_url(before, after)
+    diff = project.commit_url(event.suspects[0].hash) if len(event.suspects) == 1 else project.diff_url(before, after)
     return [
         None if whole else html.A("Details", href=visit.urls.to("regressions", event.id)),
         html.A("Compare", href=compare_link(visit, event.worst)),
