@@ -129,6 +129,13 @@ def test_totals_out_of_range_are_clamped(device):
     torch.testing.assert_close(found, wanted, rtol=0, atol=0)
 
 
+def test_decreasing_totals_spoil_only_the_rows_claimed_twice(device):
+    tensors = draw(device, 9, 9)
+    wild, tame = (torch.tensor(cu, dtype=torch.int32, device=device) for cu in ([0, 3, 7, 5, 9], [0, 3, 9]))
+    found, wanted = (both_passes(varlen_attention, tensors, tensors[0], cu, cu, 6, 6) for cu in (wild, tame))
+    torch.testing.assert_close([each[:3] for each in found], [each[:3] for each in wanted], rtol=0, atol=0)
+
+
 @pytest.mark.parametrize("stated", [1, 2**40])
 def test_a_wrong_longest_length_changes_nothing(device, stated):
     cu = totals([70], device)

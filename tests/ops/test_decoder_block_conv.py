@@ -291,6 +291,19 @@ def test_replay_follows_changed_coordinates(algorithm):
 
 
 @pytest.mark.gpu
+def test_tf32_only_when_pytorch_allows_it(monkeypatch):
+    coords = scattered("cuda")
+    feats, weight, bias = draw(coords, kernel=LINE, dtype=torch.float32)
+    neighbors, expected = neighbor_map(coords, GRID, LINE), by_dense_conv(coords, feats, weight, bias)
+    full = submanifold_conv3d(feats, neighbors, weight, bias)
+    monkeypatch.setattr(torch.backends.cuda.matmul, "fp32_precision", "tf32")
+    rough = submanifold_conv3d(feats, neighbors, weight, bias)
+    assert_near(full, expected)
+    assert_near(rough, expected, bound=2e-3)
+    assert torch.equal(rough, full) == (torch.version.hip is not None or torch.cuda.get_device_capability() < (8, 0))
+
+
+@pytest.mark.gpu
 def test_a_map_does_not_keep_a_sort_that_was_only_captured():
     coords = scattered("cuda")
     feats, weight, bias = draw(coords, 64, 64)

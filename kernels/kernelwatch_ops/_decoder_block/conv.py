@@ -61,7 +61,7 @@ def submanifold_conv3d(
 
     tiles: list[torch.Tensor] = []
     if masked and voxels and runs_triton(feats):
-        tiles += neighbors._sorted_tiles(_masked_height(voxels, feats.shape[1], weight.shape[0]))
+        tiles = list(neighbors._sorted_tiles(_masked_height(voxels, feats.shape[1], weight.shape[0])))
     feats, weight = with_dense_rows(feats), weight.contiguous()
     if needs_gradient(feats, weight, bias):
         out: torch.Tensor = _Convolution.apply(feats, weight, bias, table, *tiles)
