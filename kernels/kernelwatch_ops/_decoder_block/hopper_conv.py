@@ -13,7 +13,7 @@ from triton.experimental.gluon import language as gl
 from triton.experimental.gluon.language.nvidia import hopper
 from triton.experimental.gluon.language.nvidia.hopper import async_copy
 
-from .triton_common import cdiv
+from .triton_common import await_earlier_kernels, cdiv
 from .triton_launch import launch
 
 BLOCK = 64
@@ -34,14 +34,6 @@ def _axes(ROWS: gl.constexpr, COLUMNS: gl.constexpr, LAYOUT: gl.constexpr) -> gl
     rows = gl.arange(0, ROWS, gl.SliceLayout(1, LAYOUT))
     columns = gl.arange(0, COLUMNS, gl.SliceLayout(0, LAYOUT))
     return rows[:, None], columns[None, :]
-
-
-@gluon.jit
-def _await_earlier_kernels() -> None:
-    """Also release the next kernel. Its programs cannot crowd these, which take over half the shared memory."""
-    gl.inline_asm_elementwise(
-        "griddepcontrol.wait; griddepcontrol.launch_dependents; // $0", "=r", [], gl.int32, is_pure=False, pack=1
-    )
 
 
 @gluon.jit
@@ -100,7 +92,7 @@ def _accumulate(
     weight += o_matrix_row * (TAPS * (OUT if TRANSPOSED else IN)) + o_channel
     feats += o_channel
 
-    _await_earlier_kernels()
+    await_earlier_kernels(OVERLAP=True)
     whole_table = neighbors._reinterpret(gl.int32, neighbors.shape, gl.SwizzledSharedLayout(1, 1, 1, [1, 0]))
     async_copy.async_copy_global_to_shared(whole_table, table + o_listed * table_stride + o_lane, mask=o_listed < TAPS)
     async_copy.commit_group()
@@ -143,7 +135,7 @@ def _accumulate_and_prefetch(
     operands: gl.tuple, partials: gl.shared_memory_descriptor, SIZES: gl.constexpr, rows: gl.tensor, bias: gl.tensor
 ) -> gl.tuple:
     """The first part also asks early for what the epilogue needs. Either may be a value already, not an address."""
-    _await_earlier_kernels()
+    await_earlier_kernels(OVERLAP=True)
     o_row = gl.load(rows) if rows.dtype.is_ptr() else rows
     shift = gl.load(bias) if bias.dtype.is_ptr() else bias
     _accumulate(operands, partials, SIZES, 0)

@@ -106,8 +106,6 @@ def _varlen_attention_kernel(
     for i_query in tl.range(q_start + i_tile * BLOCK_Q, q_end, tiles * BLOCK_Q, disable_licm=True):
         o_query = i_query + tl.arange(0, BLOCK_Q)
         query = load_rows(q, o_query, q_end, q_strides[0], DIM, BLOCK_DIM)
-        if SIGN != 1:
-            query *= SIGN
         peak = tl.full((BLOCK_Q,), -float("inf"), tl.float32)
         total = tl.zeros((BLOCK_Q,), tl.float32)
         result = tl.zeros((BLOCK_Q, BLOCK_DIM), tl.float32)
@@ -116,6 +114,8 @@ def _varlen_attention_kernel(
             key = load_rows(k, o_key, k_end, k_strides[0], DIM, BLOCK_DIM)
             value = load_rows(v, o_key, k_end, v_strides[0], DIM, BLOCK_DIM)
             scores = tl.dot(query, key.T, input_precision=PRECISION)
+            if SIGN != 1:
+                scores *= SIGN
             if i_key + BLOCK_K > k_end:
                 scores = tl.where((o_key < k_end)[None, :], scores, -float("inf"))
             new_peak = tl.maximum(peak, tl.max(scores, axis=1) * log2_scale)
@@ -136,6 +136,7 @@ class _Tiling(NamedTuple):
     keys: int
     warps: int
     stages: int
+    registers: int | None = None
 
 
 def _tiling(card: Card, width: int, itemsize: int, longest_k: int, programs_of_64: int) -> _Tiling:
@@ -147,7 +148,8 @@ def _tiling(card: Card, width: int, itemsize: int, longest_k: int, programs_of_6
         return _Tiling(64, 32, 4, 2)
     if longest_k > 1024 and programs_of_64 >= 4 * card.multiprocessors:
         return _Tiling(128, 64, 8, 3)
-    return _Tiling(64, 64, 4, 3)
+    # Within 128 registers, four programs fit on a multiprocessor.
+    return _Tiling(64, 64, 4, 3, registers=128 if width <= 64 and card.capability == 90 else None)
 
 
 def attend(
@@ -176,7 +178,7 @@ def attend(
         (q, k, v, cu_seqlens_q, cu_seqlens_k, out, log_totals),
         (abs(scale) * LOG2_E or 1.0, q_tokens, k_tokens, sequences, tiles),
         (q.stride()[:2], k.stride()[:2], v.stride()[:2]),
-        # The kernel scales each row's maximum, which takes a positive factor, so the sign goes onto q.
+        # The kernel scales each row's maximum, which takes a positive factor, so the sign is applied first.
         SIGN=(scale > 0) - (scale < 0),
         HEADS=heads,
         GROUP=heads // kv_heads,
@@ -187,4 +189,5 @@ def attend(
         PRECISION=dot_precision(q),
         num_warps=tiling.warps,
         num_stages=tiling.stages,
+        **({"maxnreg": tiling.registers} if tiling.registers else {}),
     )

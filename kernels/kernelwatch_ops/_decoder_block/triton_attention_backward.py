@@ -147,7 +147,7 @@ def _tiling(card: Card, width: int, itemsize: int) -> _Tiling:
         return _Tiling(32 if width <= 64 else 16, 16, 4, 1)
     if width > 128:
         return _Tiling(32, 32 if card.shared_memory >= 160 * 1024 else 16, 8, 1)
-    return _Tiling(64, 64 if width <= 64 else 32, 4, 2)
+    return _Tiling(64, 64 if width <= 64 else 32, 4, 3 if card.shared_memory >= 160 * 1024 else 2)
 
 
 def gradients(
