@@ -27,7 +27,9 @@ def by_complex_numbers(q, freqs, positions, eps=1e-6):
     return torch.cat((normed[..., :-64], tail.view(torch.float64)), dim=-1).to(q.dtype)
 
 
-@pytest.mark.parametrize("shape", [(1, 1, 64), (3, 5, 100), (2, 8, 128), (7, 3, 192), (2, 7, 512), (1, 2, 1024)])
+@pytest.mark.parametrize(
+    "shape", [(1, 1, 64), (3, 5, 100), (2, 8, 128), (7, 3, 192), (2, 7, 512), (1, 2, 1024), (15, 9, 512)]
+)
 def test_matches_the_reference(device, shape):
     arguments = draw(device, *shape)
     torch.testing.assert_close(norm_rope(*arguments), by_complex_numbers(*arguments))
@@ -162,8 +164,9 @@ def test_replay_follows_changed_positions():
 
 
 @pytest.mark.gpu
-def test_overlapped_launches_see_what_the_one_before_wrote():
-    start, freqs, positions = draw("cuda", tokens=64, heads=16)
+@pytest.mark.parametrize("tokens", [4, 64, 256, 1024])
+def test_overlapped_launches_see_what_the_one_before_wrote(tokens):
+    start, freqs, positions = draw("cuda", tokens=tokens, heads=16)
     expected = start.clone()
     for _ in range(20):
         norm_rope(expected, freqs, positions, out=expected)

@@ -1,6 +1,6 @@
 """norm-rope as one Triton launch."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import torch
 import triton
@@ -13,18 +13,21 @@ from .._device import Card, card_of
 class _Launch(NamedTuple):
     rows: int
     warps: int
-    release_early: bool
-    """Let the next kernel start at once, and not only after this one's loads."""
+    release: Literal["at once", "after the wait", "after the loads"]
+    """When the next kernel may start. The fuller the card, the more an early one's waiting programs get in the way."""
+    eviction: str = ""
 
 
 def _launch_for(rows: int, dim: int, card: Card) -> _Launch:
     if rows <= card.multiprocessors:
         # Latency is all that counts, so spread the heads as thinly as they go.
-        return _Launch(rows=4, warps=2, release_early=True)
-    if rows * dim <= 8192 * card.multiprocessors:
-        return _Launch(rows=8, warps=2, release_early=True)
-    # Once a grid fills the card, an early successor takes its places unevenly and slows both.
-    return _Launch(rows=16, warps=4, release_early=False)
+        return _Launch(rows=4, warps=2, release="at once")
+    if rows <= 8 * card.multiprocessors:
+        return _Launch(rows=8, warps=2, release="at once")
+    # q is read once, and the L2 is better spent on the output, as long as that fits.
+    eviction = "evict_first" if rows * dim <= 2**23 else ""
+    fills_card = rows * dim > 8192 * card.multiprocessors
+    return _Launch(rows=16, warps=4, release="after the loads" if fills_card else "after the wait", eviction=eviction)
 
 
 @triton.jit(do_not_specialize=["rows", "table_rows"])
@@ -45,8 +48,8 @@ def _norm_rope_kernel(
     HEADS: tl.constexpr,
     DIM: tl.constexpr,
     ROWS: tl.constexpr,
-    OVERLAP: tl.constexpr,
-    RELEASE_EARLY: tl.constexpr,
+    RELEASE: tl.constexpr,
+    EVICTION: tl.constexpr,
 ) -> None:
     # A row is one head of one token. It is read in chunks as wide as the rotation, so that no lane idles at D 192,
     # every chunk has the same layout, and nothing passes through shared memory.
@@ -58,16 +61,19 @@ def _norm_rope_kernel(
     q += o_token * q_token_stride + o_head * q_head_stride + o_channel
     out += o_token * out_token_stride + o_head * out_head_stride + o_channel
 
-    if OVERLAP:
-        if RELEASE_EARLY:
-            gdc_launch_dependents()
+    if RELEASE == "at once":
+        gdc_launch_dependents()
+    if RELEASE != "never":
         # Only the launch overlaps the kernel before: no memory is touched until that has finished.
         gdc_wait()
+    if RELEASE == "after the wait":
+        gdc_launch_dependents()
     position = tl.load(positions + o_token * positions_stride, mask=m_row, other=0).to(tl.int64)
-    tail = tl.load(q + PLAIN, mask=m_row, other=0.0).to(tl.float32)
+    tail = tl.load(q + PLAIN, mask=m_row, other=0.0, eviction_policy=EVICTION).to(tl.float32)
     chunks = ()  # type: tuple[tl.tensor, ...]
     for start in tl.static_range(0, PLAIN, 64):
-        chunks += (tl.load(q + start, mask=m_row & (start + o_channel < PLAIN), other=0.0).to(tl.float32),)
+        m_chunk = m_row & (start + o_channel < PLAIN)
+        chunks += (tl.load(q + start, mask=m_chunk, other=0.0, eviction_policy=EVICTION).to(tl.float32),)
     m_turn = m_row & (position >= 0) & (position < table_rows)
     turn = tl.load(freqs + position * freqs_stride + o_channel, mask=m_turn, other=0.0)
 
@@ -75,7 +81,7 @@ def _norm_rope_kernel(
     for i in tl.static_range(len(chunks)):
         squares += chunks[i] * chunks[i]
     scale = tl.rsqrt(tl.sum(squares, 1, keep_dims=True) * (1.0 / DIM) + eps)
-    if OVERLAP and not RELEASE_EARLY:
+    if RELEASE == "after the loads":
         gdc_launch_dependents()
     for i in tl.static_range(len(chunks)):
         tl.store(out + 64 * i, chunks[i] * scale, mask=m_row & (64 * i + o_channel < PLAIN))
@@ -109,8 +115,8 @@ def norm_rope(q: torch.Tensor, freqs_cis: torch.Tensor, positions: torch.Tensor,
         HEADS=heads,
         DIM=dim,
         ROWS=launch.rows,
-        OVERLAP=overlap,
-        RELEASE_EARLY=launch.release_early,
+        RELEASE=launch.release if overlap else "never",
+        EVICTION=launch.eviction,
         num_warps=launch.warps,
         **({"launch_pdl": True} if overlap else {}),
     )
