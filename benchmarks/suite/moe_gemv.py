@@ -154,9 +154,11 @@ def grouped_mm(case: Case, x: Inputs) -> Call | None:
 
 @family.baseline
 def gather_bmm(case: Case, x: Inputs) -> Call:
+    # Plain indexing: for a handful of indices, index_select takes a slow kernel.
+    chosen = x.expert_idx.long()
+
     def gather_and_multiply(tokens: torch.Tensor, weights: torch.Tensor) -> torch.Tensor:
-        gathered = weights.index_select(0, x.expert_idx.flatten()).view(case.tokens, -1, case.k)
-        return torch.bmm(tokens[:, None], gathered.mT).view(case.tokens, case.top_k, case.n)
+        return torch.bmm(tokens[:, None], weights[chosen].flatten(1, 2).mT).view(case.tokens, case.top_k, case.n)
 
     return Call(gather_and_multiply, activations(case, x), bf16_weights(x), tolerance=BF16_PARTIAL_SUMS)
 
