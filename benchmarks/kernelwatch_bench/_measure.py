@@ -1,5 +1,6 @@
 """Measure one round of one case in this process: gate every implementation, then time those that pass."""
 
+import gc
 import statistics
 import traceback
 import zlib
@@ -39,6 +40,7 @@ def measure_case(request: Request, announce: Announce = lambda _: None) -> Recor
     if watch:
         record["cold_cache"] = watch.compilations > compilations
         # Where a case's tensors lie should not depend on the case before it.
+        gc.collect()
         torch.cuda.empty_cache()
     return record
 
@@ -113,6 +115,8 @@ class _Trial:
         try:
             yield
             _timer.synchronize(self._device)
+        except _timer.CaptureFailed:
+            raise
         except Exception as error:
             # A fault on the card outlasts its kernel. Then this raises, and the worker is replaced.
             _timer.synchronize(self._device)
@@ -159,13 +163,9 @@ class _Trial:
     def _eager_evidence(self, implementation: Implementation[Any], call: Call, arguments: _timer.Arguments) -> Outcome:
         if self._device.type != "cuda":
             return {"backend": "pytorch"}
-        if not implementation.is_ours:
+        if not implementation.is_ours or _timer.waits_for_card(call.function, arguments):
             return {}
-        try:
-            return launch_evidence(_timer.capture(call.function, [arguments])[0])
-        except RuntimeError:
-            # The wall clock is also for calls that cannot be captured.
-            return {}
+        return launch_evidence(_timer.capture(call.function, [arguments])[0])
 
     def _gate(self, label: str, call: Call, result: Output) -> None:
         found = call.finish(result) if call.finish else result

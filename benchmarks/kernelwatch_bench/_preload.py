@@ -1,5 +1,6 @@
 """Imported once by the fork server, so that each worker starts with the slow imports done and CUDA untouched."""
 
+import gc
 import os
 from importlib import import_module
 
@@ -16,3 +17,5 @@ import_module("._serve", __package__)
 if torch.cuda.is_available():
     import_module("triton")
     import_module("torch._inductor.compile_fx")
+# Workers collect garbage after every case, and need not search all of torch for it.
+gc.freeze()

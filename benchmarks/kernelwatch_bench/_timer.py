@@ -1,5 +1,6 @@
 """Timers: CUDA graph replays between device events, or a synchronised wall clock."""
 
+import gc
 import math
 import statistics
 import time
@@ -24,6 +25,10 @@ _MOST_CALLS = 256
 _TURNS = 5
 _SAMPLES_PER_TURN = 3
 _HOST_SAMPLES = 9
+
+
+class CaptureFailed(Exception):
+    """A capture broke off, which leaves PyTorch's allocator and generators unfit for more work in this process."""
 
 
 class Timer(Protocol):
@@ -66,15 +71,32 @@ def capture(function: Function, calls: Sequence[Arguments]) -> tuple[torch.cuda.
     """Return a graph of the calls, and the last one's result. Call this inside `capturable_stream`."""
     # torch.cuda.graph would also collect garbage and empty the cache, which takes longer than the measuring.
     graph = torch.cuda.CUDAGraph(keep_graph=True)
-    graph.capture_begin()
+    # The collector could free an older graph meanwhile, which breaks the capture.
+    gc.disable()
     try:
+        graph.capture_begin()
         # Each result is dropped before the next call, so that outputs share their memory and only inputs rotate.
         for arguments in calls[:-1]:
             function(*arguments)
         result = function(*calls[-1])
-    finally:
         graph.capture_end()
+    except Exception as error:
+        raise CaptureFailed(f'{error} (a call that waits for the card needs clock="wall")') from error
+    finally:
+        gc.enable()
     return graph, result
+
+
+def waits_for_card(function: Function, arguments: Arguments) -> bool:
+    """Say whether the call synchronises, and so cannot be captured."""
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        function(*arguments)
+    except RuntimeError:
+        return True
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    return False
 
 
 def _replay_seconds(graph: torch.cuda.CUDAGraph, replays: int) -> list[float]:

@@ -121,3 +121,31 @@ def test_a_fault_on_the_card_costs_only_its_own_cell(measure):
     outcomes = measure("return x[torch.full((8,), 99, device=x.device)]")
     assert outcomes["kernel"]["status"] == "failed"
     assert outcomes["baseline:eager"]["launch_count"] == 1
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("clock", "status"), [("cold", "failed"), ("wall", "measured")])
+def test_a_kernel_that_waits_for_the_card_needs_the_wall_clock(measure, clock, status):
+    outcomes = measure("x.sum().item()\nreturn 2 * x", suite=SUITE.replace("small=True", f"clock={clock!r}"))
+    assert [outcomes[label]["status"] for label in ("kernel", "baseline:eager")] == [status, "measured"]
+
+
+@pytest.mark.gpu
+def test_an_old_graph_among_the_garbage_breaks_no_capture(measure):
+    littering = """
+        import gc
+        if not torch.cuda.is_current_stream_capturing():
+            cycle = [torch.cuda.CUDAGraph()]
+            cycle[0].capture_begin()
+            x + 1
+            cycle[0].capture_end()
+            cycle.append(cycle)
+            double.litter = cycle
+        else:
+            double.litter = None
+            gc.set_threshold(1, 1, 1)
+            [[] for _ in range(100)]
+            gc.set_threshold(700, 10, 10)
+        return 2 * x
+    """
+    assert measure(littering)["kernel"]["status"] == "measured"
