@@ -29,6 +29,7 @@ RUNNERS = {"a": 1.0, "b": 0.8, "c": 1.7, "d": 2.5}
 CLIENTS, LOAD_SECONDS, ARRIVAL_SECONDS = 20, 60, 5
 SPARE_COMMITS = LOAD_SECONDS // ARRIVAL_SECONDS
 REPEATS = 5
+PATIENCE_MS = 120_000
 
 # Each is timed in the page, from the event until the frame after its answer is drawn.
 FILTERS = {
@@ -99,6 +100,7 @@ def addresses(url):
 def first_visit(browser, address):
     """Seconds until a page is drawn, in a browser that has nothing cached."""
     with browser.new_context(viewport={"width": 1440, "height": 900}) as context:
+        context.set_default_timeout(PATIENCE_MS)
         page = context.new_page()
         page.goto(address, wait_until="commit")
         return page.wait_for_function(f"() => document.body && ({READY})() && performance.now()").json_value() / 1000
@@ -106,6 +108,7 @@ def first_visit(browser, address):
 
 def filter_times(browser, address, selector, values):
     with browser.new_context(viewport={"width": 1440, "height": 900}) as context:
+        context.set_default_timeout(PATIENCE_MS)
         page = context.new_page()
         page.goto(address)
         page.wait_for_function(READY)

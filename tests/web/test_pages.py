@@ -105,7 +105,7 @@ def test_the_heat_map_shades_better_cases_darker(site, query, first, last):
 
 
 def test_a_family_sets_its_own_parameters_side_by_side(site):
-    assert list(site.page("/family/attend").table("side")[0]) == ["case", "exact", "fast"]
+    assert list(site.page("/family/attend").table("side")[0]) == ["length", "exact", "fast"]
 
 
 def test_a_zoom_shows_that_stretch_and_the_cases_at_its_end(site, project):

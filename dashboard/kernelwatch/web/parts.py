@@ -110,7 +110,12 @@ def shared_table(name: str, label: str, source: tables.Table, links: Sequence[st
     for row, link in zip(rows, links, strict=False):
         row[0]["href"] = link
     columns: list[Column] = [
-        {"label": column.title, "numeric": column.unit is not None, "unit": column.unit or "", "prose": not at}
+        {
+            "label": column.title,
+            "numeric": column.unit is not None,
+            "unit": column.unit or "",
+            "prose": bool(links) and not at,
+        }
         for at, column in enumerate(source.columns)
     ]
     return table(name, label, columns, rows, source.notes)

@@ -10,21 +10,17 @@
     return h("td", { key }, h("a", { href, style: { background } }, text));
   }
 
-  const HeatMap = ({ label, columns, rows, width = `${99 / columns.length}%` }) =>
-    h(
+  function HeatMap({ label, names, columns, rows }) {
+    const style = { width: `${99 / columns.length}%` };
+    const headings = (texts, props) => texts.map((text) => h("th", props, text));
+    const top = h("tr", null, ...headings(names, { scope: "col" }), ...headings(columns, { scope: "col", style }));
+    const line = ([values, squares]) => h("tr", null, ...headings(values, { scope: "row" }), squares.map(square));
+    return h(
       "div",
-      { className: "heat-map" },
-      h(
-        "table",
-        { "aria-label": label, style: { "--rows": rows.length } },
-        h("thead", null, h("tr", null, h("td"), columns.map((text, key) => h("th", { key, scope: "col", style: { width } }, text)))),
-        h(
-          "tbody",
-          null,
-          rows.map(([text, squares], key) => h("tr", { key }, h("th", { scope: "row" }, h("div", null, text)), squares.map(square))),
-        ),
-      ),
+      { className: "heat-map", style: { "--rows": rows.length } },
+      h("table", { "aria-label": label }, h("thead", null, top), h("tbody", null, ...rows.map(line))),
     );
+  }
 
   Object.assign(kernelwatch, { HeatMap });
 }

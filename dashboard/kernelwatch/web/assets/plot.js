@@ -42,6 +42,8 @@
       const kept = (_, at) => (tickvals.length - 1 - at) % every === 0;
       Object.assign(layout.xaxis, { tickvals: tickvals.filter(kept), ticktext: ticktext.filter(kept) });
     }
+    // Without a height it fills its box, which may have grown to match its neighbour.
+    delete layout.height;
     return { data, layout, config: CONFIG };
   }
 
@@ -92,8 +94,8 @@
       const element = ref.current;
       return () => window.Plotly?.purge(element);
     }, []);
-    const style = { height: figure.layout.height };
-    return h("div", { className: "plot", role: "figure", "aria-label": label }, h("div", { ref, style }));
+    const style = { minHeight: figure.layout.height };
+    return h("div", { className: "plot", role: "figure", "aria-label": label, style }, h("div", { ref }));
   }
 
   // Starting now overlaps the wait for the page.

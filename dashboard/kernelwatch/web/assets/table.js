@@ -3,6 +3,7 @@
   const { createElement: h, useState } = React;
   const { param, remember, Spark } = kernelwatch;
   const FIRST_ROWS = 40;
+  const LONG_TEXT = 56;
   const collator = new Intl.Collator("en", { numeric: true });
   const worth = (cell) => cell.value ?? cell.text ?? "";
 
@@ -62,7 +63,12 @@
     const kept = sorted(filtered(rows, search), columns, order);
     const shown = rowLimit === "all" ? kept : kept.slice(0, FIRST_ROWS);
     const classes = (at, cell = {}) =>
-      [columns[at].numeric && "number", columns[at].prose && "prose", cell.tone, cell.text ?? cell.spark ? "" : "blank"]
+      [
+        columns[at].numeric && "number",
+        columns[at].prose && (cell.text?.length > LONG_TEXT ? "prose long" : "prose"),
+        !cell.text && !cell.spark && "blank",
+        cell.tone,
+      ]
         .filter(Boolean)
         .join(" ");
 

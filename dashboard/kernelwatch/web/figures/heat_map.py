@@ -18,10 +18,8 @@ class Square(NamedTuple):
     link: str
 
 
-def _rest(square: Square, names: list[str], across: str) -> str:
-    return " ".join(
-        f"{name}={square.parameters[name]}" for name in names if name != across and name in square.parameters
-    )
+def _rest(square: Square, names: list[str], across: str) -> tuple[str, ...]:
+    return tuple(square.parameters.get(name, "") for name in names if name != across)
 
 
 def fullest(squares: list[Square], names: list[str]) -> str:
@@ -36,13 +34,18 @@ def fullest(squares: list[Square], names: list[str]) -> str:
 
 def heat_map(squares: list[Square], names: list[str], across: str, unit: str, higher_is_better: bool) -> Grid:
     placed = {(_rest(each, names, across), each.parameters.get(across, "–")): each for each in squares}
-    rows, columns = (in_order(list(dict.fromkeys(labels))) for labels in zip(*placed, strict=True))
+    rows = dict.fromkeys(row for row, _ in placed)
+    columns = in_order(list(dict.fromkeys(column for _, column in placed)))
     shades = _shades([square.value for square in placed.values()], unit, higher_is_better)
     drawn = {
         place: {"text": quantity(square.value, unit), "href": square.link, "shade": round(shade, 2)}
         for (place, square), shade in zip(placed.items(), shades, strict=True)
     }
-    return {"columns": columns, "rows": [(row, [drawn.get((row, column)) for column in columns]) for row in rows]}
+    return {
+        "names": [name for name in names if name != across],
+        "columns": columns,
+        "rows": [(row, [drawn.get((row, column)) for column in columns]) for row in rows],
+    }
 
 
 def _shades(values: list[float], unit: str, higher_is_better: bool) -> list[float]:

@@ -7,10 +7,11 @@ from dataclasses import replace
 import numpy as np
 from dash import html
 
+from ... import tables
 from ...analysis.family_tables import case_table, side_by_side
 from ...analysis.snapshots import Snapshot, snapshot
 from ...analysis.trends import series_matrix
-from ...results import Series, Status, Track
+from ...results import Series, Status, Track, case_parameters
 from ..board import is_open_regression
 from ..figures.heat_map import Square, fullest, heat_map
 from ..figures.roofline import roofline_figure
@@ -49,16 +50,24 @@ def case_sections(visit: Visit, selection: Selection, lines: list[Line], span: r
     chosen = replace(whole, cases=[case for case in whole.cases if selection.admits(case.case)])
     plots = [each for each in (heat, _roofline(visit, selection, chosen)) if each is not None]
     links = [_case_link(visit, selection, case.case) for case in chosen.cases]
-    return [top, box("columns", *plots) if plots else None, *snapshot_sections("", chosen, links)]
+    return [top, box("shapes", *plots) if plots else None, *snapshot_sections("", chosen, links)]
 
 
 def snapshot_sections(prefix: str, shown: Snapshot, links: list[str]) -> list[Node]:
     """The family's own table, if it has one, and the table of all its cases."""
     own, by = side_by_side(shown), " and ".join(shown.family.side_by_side)
     return [
-        own and shared_table(f"{prefix}side", f"Kernel time by {by}", own),
+        own and shared_table(f"{prefix}side", f"Kernel time by {by}", _by_parameter(own)),
         shared_table(f"{prefix}cases", "Cases", case_table(shown), links),
     ]
+
+
+def _by_parameter(source: tables.Table) -> tables.Table:
+    """Give each parameter in the first column a column of its own."""
+    cases = [case_parameters(str(row[0])) for row in source.rows]
+    names = list(dict.fromkeys(name for case in cases for name in case))
+    rows = [[*map(case.get, names), *row[1:]] for case, row in zip(cases, source.rows, strict=True)]
+    return replace(source, columns=[*map(tables.Column, names), *source.columns[1:]], rows=rows)
 
 
 def _newest_column(visit: Visit, selection: Selection, track: Track, own: list[Series], span: range) -> int | None:
