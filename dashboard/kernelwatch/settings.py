@@ -73,9 +73,15 @@ class Rule(Strict):
 class Settings(Strict):
     format: int = _FORMAT
     package: str | None = None
+    build: str | None = None
     threshold: Threshold = 0.02
     aliases: dict[str, Patterns] = {}
     rule: list[Rule] = []
+
+    @property
+    def sources(self) -> str | None:
+        """Where a change can alter the kernels: a build may read any file."""
+        return "." if self.build else self.package
 
     def _ruled(self, key: str, name: str, runner: str) -> Any:
         for rule in reversed(self.rule):

@@ -51,3 +51,13 @@ def test_a_new_host_explains_a_host_time_whatever_the_machine_code_did():
         CaseEvidence(implementations={"kernel": outcome(cpu)}, hardware={"host_cpu": cpu}) for cpu in ("Xeon", "EPYC")
     )
     assert explain(before, after, ratio=1.5, on_host=True) == ("runner", "the host went from Xeon to EPYC")
+
+
+@pytest.mark.parametrize(("codes", "blame"), [(("a", "b"), "code"), ((None, None), "runner")])
+def test_another_card_is_always_named(codes, blame):
+    before, after = (
+        CaseEvidence(implementations={"kernel": outcome(code)}, hardware={"card": card})
+        for code, card in zip(codes, "12", strict=True)
+    )
+    cause = explain(before, after, ratio=1.1)
+    assert (cause.blame, cause.text.endswith("it ran on another card of the same kind")) == (blame, True)

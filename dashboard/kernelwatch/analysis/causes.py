@@ -162,6 +162,7 @@ def explain(
     upgrades = stack_differences(*stacks)
     runner = _runner_facts(before, after, with_host=on_host)
     verb = "slowed" if (ratio or 1) > 1 else "sped up"
+    held = f"the baseline moved by {percent(control_ratio)}" if control_ratio else None
 
     blame: Blame
     if upgrades:
@@ -174,14 +175,12 @@ def explain(
         blame = "stack" if changed else "runner"
         parts = [code, f"no commit changes a {implementation.partition(':')[0]}, so suspect the {blame}", *runner]
     elif changed:
-        blame, parts = "code", [code]
+        blame, parts = "code", [code, *runner]
     elif code:
         blame = "runner" if runner else "unknown"
-        held = f"the baseline moved by {percent(control_ratio)}" if control_ratio else None
         parts = [code, held, *(runner or ["arguments or memory layout may differ"])]
     elif on_host:
         blame, parts = ("runner", [*runner]) if runner else ("unknown", ["the Python around the launch, or the host"])
     else:
-        blame = "unknown"
-        parts = [f"the baseline moved by {percent(control_ratio)}" if control_ratio else "no evidence was recorded"]
-    return Cause(blame, "; ".join(filter(None, parts)))
+        blame, parts = "runner" if runner else "unknown", [held, *runner]
+    return Cause(blame, "; ".join(filter(None, parts)) or "no evidence was recorded")

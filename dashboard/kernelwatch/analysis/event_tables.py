@@ -59,7 +59,8 @@ def _range_notes(event: Event) -> list[str]:
     if count < 2:
         return []
     where = f"It lies in the {count:,} commits of {event.previous_commit.short}..{event.commit.short}"
-    package = event.worst.history.settings.package
+    settings = event.worst.history.settings
+    package = "the sources" if settings.build else settings.package
     if len(suspects) == count:
         return [f"{where}."]
     if not 0 < len(suspects) <= _MOST_SUSPECTS:

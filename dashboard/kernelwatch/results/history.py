@@ -50,7 +50,7 @@ class History:
     @cached_property
     def package_commits(self) -> frozenset[str] | None:
         """The branch's commits that change the package under test; None if no setting names one."""
-        repository, package = Repository(self.project.root), self.settings.package
+        repository, package = Repository(self.project.root), self.settings.sources
         if not (package and self.line and repository.find(self.line[-1].hash)):
             return None
         return frozenset(revision.hash for revision in repository.first_parents(self.line[-1].hash, touching=package))
