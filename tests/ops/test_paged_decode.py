@@ -291,6 +291,15 @@ def test_long_contexts_and_large_batches(batch, longest):
 
 
 @pytest.mark.gpu
+@pytest.mark.parametrize(("dtype", "window"), [(torch.float16, 1203), (torch.float32, None)])
+def test_a_share_longer_than_one_look_up_of_pages(dtype, window):
+    # So many sequences that none is split.
+    q, k, v, table, lengths = draw("cuda", [1500, 700] + [1] * 298, heads=16, dim=512, dtype=dtype)
+    table[0, 50] = -1
+    check(q, k, v, table, lengths, sliding_window=window)
+
+
+@pytest.mark.gpu
 @pytest.mark.parametrize("dim", [100, 128])
 @pytest.mark.parametrize("kept", [True, False])
 def test_replay_follows_changed_lengths_and_pages(dim, kept):

@@ -367,7 +367,12 @@ def merge_kernel(
     SPLITS: gl.constexpr,
     BLOCK_DIM: gl.constexpr,
     SLICE: gl.constexpr,
+    SPREAD: gl.constexpr,
 ) -> None:
+    if SPREAD:
+        # These programs are placed while the attention's still run, and would crowd onto the few idle multiprocessors.
+        # Holding shared memory lets only three fit on each.
+        ballast = gl.allocate_shared_memory(gl.uint8, [64 * 1024], gl.SwizzledSharedLayout(1, 1, 1, [0]))
     LAYOUT: gl.constexpr = _merge_layout(gl.num_warps(), SPLITS, SLICE)
     i_row = gl.program_id(0).to(gl.int64)
     o_split = gl.arange(0, SPLITS, gl.SliceLayout(1, LAYOUT))
@@ -381,3 +386,5 @@ def merge_kernel(
     gl.store(out, weighted * normaliser(total), mask=o_dim < DIM)
     if lse is not None:
         gl.store(lse + i_row + 0 * o_dim, log_sum_exp(peak, total), mask=o_dim == 0)
+    if SPREAD:
+        ballast._keep_alive()

@@ -20,7 +20,8 @@ class Plan(NamedTuple):
     warps: int
     merge_slice: int
     """Channels for each program of the merge."""
-    merge_warps: int
+    spread_merge: bool = False
+    """Keep the merge's programs from crowding onto a few multiprocessors."""
 
 
 def _power_above(number: int) -> int:
@@ -66,7 +67,10 @@ def hopper_plan(card: Card, kv_rows: int, group: int, dim: int, tokens: int, ite
         # Past 32 shares, the merge costs more than such short ones save.
         splits = min(splits, 32)
     merge_slice = 32 if splits == 16 else 64 if splits > 16 else min(block_dim, 128)
-    return Plan(splits, block_group, block_tokens, block_dim, stages, block_dim // 64, merge_slice, 4)
+    spread_merge = resident == 1 and kv_rows * group * -(-dim // merge_slice) <= card.multiprocessors
+    # Four warps are faster than eight, if their registers can hold q.
+    warps = min(block_dim // 64, 8 if itemsize == 4 and block_group == 8 else 4)
+    return Plan(splits, block_group, block_tokens, block_dim, stages, warps, merge_slice, spread_merge)
 
 
 @lru_cache(maxsize=1024)
@@ -77,4 +81,4 @@ def portable_plan(card: Card, kv_rows: int, group: int, dim: int, tokens: int, i
     block_group, block_tokens = min(_power_above(group), rows, 64), _clamp(rows, 16, 64)
     splits = _splits(card, kv_rows * -(-group // block_group), 2, tokens, block_tokens)
     stages = 2 if rows >= 16 else 1
-    return Plan(splits, block_group, block_tokens, block_dim, stages, 4, min(block_dim, 2048 // splits), 4)
+    return Plan(splits, block_group, block_tokens, block_dim, stages, 4, min(block_dim, 2048 // splits))

@@ -33,11 +33,11 @@ def paged_decode(problem: Problem, workspace: Workspace | None) -> None:
     kernels: ModuleType
     if card.capability == 90 and _suits_hopper(problem):
         kernels, plan = hopper, hopper_plan(*shapes)
-        overlap = {"launch_pdl": True}
-        settings = {"STAGES": plan.stages, **overlap}
+        attend_settings = {"STAGES": plan.stages, "launch_pdl": True}
+        merge_settings = {"SPREAD": plan.spread_merge, "launch_pdl": True}
     else:
         kernels, plan = portable, portable_plan(*shapes)
-        overlap, settings = {}, {"num_stages": plan.stages}
+        attend_settings, merge_settings = {"num_stages": plan.stages}, {}
 
     sums = stats = None
     if plan.splits > 1:
@@ -75,7 +75,7 @@ def paged_decode(problem: Problem, workspace: Workspace | None) -> None:
         K_SLOT_STRIDE=k.stride(1),
         V_SLOT_STRIDE=v.stride(1),
         num_warps=plan.warps,
-        **settings,
+        **attend_settings,
     )
     if plan.splits > 1:
         kernels.merge_kernel[(batch * heads, -(-dim // plan.merge_slice))](
@@ -89,6 +89,5 @@ def paged_decode(problem: Problem, workspace: Workspace | None) -> None:
             SPLITS=plan.splits,
             BLOCK_DIM=plan.block_dim,
             SLICE=plan.merge_slice,
-            num_warps=plan.merge_warps,
-            **overlap,
+            **merge_settings,
         )
