@@ -124,9 +124,10 @@ def _jumps(stretch: _Stretch) -> list[int]:
     if stretch.series.measure != "time" or stretch.series.is_control or stretch.values.min() <= 0:
         return []
     moves = np.abs(np.diff(np.log(stretch.values)))
-    # The quietest quarter of the moves shows the noise even if most commits change the kernel.
+    # The quietest quarter of the moves shows the noise even if most commits change the kernel. Of Gaussian noise, one
+    # move in 2,000 is 11 times as large.
     noise = float(np.quantile(moves, 0.25)) if len(moves) >= 30 else 0
-    return (np.flatnonzero(moves > max(math.log1p(stretch.series.threshold), 8 * noise)) + 1).tolist()  # type: ignore[no-any-return]
+    return (np.flatnonzero(moves > max(math.log1p(stretch.series.threshold), 11 * noise)) + 1).tolist()  # type: ignore[no-any-return]
 
 
 def _evidence_settles(history: History, series: Series, before: int, after: int) -> bool:
