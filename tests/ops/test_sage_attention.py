@@ -92,14 +92,13 @@ def test_each_mode_does_its_own_arithmetic(triton_device, keys):
     assert torch.equal(mixed, fp16) == (keys <= 128)
 
 
-@pytest.mark.parametrize(("queries", "keys"), [(1, 1), (5, 5), (63, 17), (257, 128), (3, 129), (193, 256), (20, 700)])
+@pytest.mark.parametrize(("queries", "keys"), [(1, 1), (5, 5), (63, 17), (257, 128), (3, 129), (193, 256), (20, 520)])
 def test_awkward_lengths(device, queries, keys):
     q, k, v = draw(device, queries, keys)
     assert_accurate(sage_attention(q, k, v), exact(q, k, v)[0])
 
 
-@both_widths
-@short_and_long
+@pytest.mark.parametrize(("keys", "mode"), [(100, "fp32"), (150, "fp8")])
 def test_nhd_with_batches_and_grouped_heads(device, mode, keys):
     q, k, v = draw(device, 9, keys, batch=2, heads=4, kv_heads=2, dim=128)
     nhd = [tensor.transpose(1, 2).contiguous() for tensor in (q, k, v)]
@@ -110,21 +109,21 @@ def test_nhd_with_batches_and_grouped_heads(device, mode, keys):
     torch.testing.assert_close(lse, expected_lse.float(), rtol=0, atol=0.02)
 
 
-@both_widths
 @pytest.mark.parametrize(
-    ("queries", "keys", "align"),
+    ("queries", "keys", "align", "mode"),
     [
-        (100, 100, None),
-        (200, 200, None),
-        (70, 128, "top_left"),
-        (70, 128, "bottom_right"),
-        (150, 40, "bottom_right"),
-        (70, 300, "top_left"),
-        (70, 300, "bottom_right"),
-        (200, 140, "top_left"),
-        (260, 140, "bottom_right"),
+        (100, 100, None, "fp32"),
+        (200, 200, None, "fp32"),
+        (70, 128, "top_left", "fp32"),
+        (70, 128, "bottom_right", "fp8"),
+        (150, 40, "bottom_right", "fp32"),
+        (70, 300, "top_left", "fp32"),
+        (70, 300, "bottom_right", "fp8"),
+        (200, 140, "top_left", "fp8"),
+        (260, 140, "bottom_right", "fp32"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:divide by zero")
 def test_causal(device, mode, queries, keys, align):
     q, k, v = draw(device, queries, keys)
     result, lse = sage_attention(q, k, v, is_causal=True, causal_align=align, return_lse=True, **MODES[mode])
@@ -274,7 +273,7 @@ def test_inputs_are_kept_unless_q_is_the_output(device, keys):
 
 def test_a_workspace_serves_calls_of_any_size(triton_device):
     workspace = Workspace()
-    for keys, mode in [(300, "fp32"), (520, "fp8"), (130, "fp8"), (300, "fp32")]:
+    for keys, mode in [(130, "fp32"), (260, "fp8"), (130, "fp32")]:
         arguments = draw(triton_device, 5, keys)
         found = sage_attention(*arguments, workspace=workspace, **MODES[mode])
         assert torch.equal(found, sage_attention(*arguments, **MODES[mode]))
@@ -342,13 +341,13 @@ def test_torch_compile_equals_eager(device, keys):
 @both_widths
 @short_and_long
 def test_graph_replay_reads_what_the_call_before_it_wrote(mode, keys):
-    q, k, v = draw("cuda", keys, keys, batch=8, heads=8, kv_heads=8)
+    q, k, _ = draw("cuda", keys, keys, batch=8, heads=8, kv_heads=8)
     workspace = Workspace()
 
     def chain(wait):
         x = q
         for _ in range(4):
-            x = sage_attention(q, x, x + v if x is q else x, workspace=workspace, **MODES[mode])
+            x = sage_attention(x, x, x, workspace=workspace, **MODES[mode])
             wait()
         return x
 

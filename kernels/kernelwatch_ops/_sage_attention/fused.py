@@ -46,12 +46,13 @@ def _sage_fused_kernel(
 
     k_tile = steps.load_rows(k, k_strides[2], o_key, keys, o_dim, DIM)
     q_tile = steps.load_rows(q, q_strides[2], o_query, queries, o_dim, DIM)
-    v_tile = steps.load_rows(v, v_strides[2], o_key, keys, o_dim, DIM)
+    o_value = steps.in_operand_order(o_key[None, :]).reshape(BLOCK_K) if PV_MODE == "fp8" else o_key
+    v_tile = steps.load_rows(v, v_strides[2], o_value, keys, o_dim, DIM)
     mean = tl.sum(k_tile.to(tl.float32), 0) / keys
     k_int8, k_scale = steps.quantize_keys(k_tile, mean, o_key < keys)
     if PV_MODE == "fp8":
         v_peaks = steps.value_peaks(v_tile)
-        v_tile = steps.in_operand_order(steps.quantize_values(v_tile, v_peaks).T).T
+        v_tile = steps.quantize_values(v_tile, v_peaks)
 
     q_int8, q_scale = steps.quantize_queries(q_tile, sm_scale)
     scores = tl.dot(q_int8, k_int8.T)
