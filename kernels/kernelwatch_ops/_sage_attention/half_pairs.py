@@ -72,11 +72,16 @@ def _round_to_int8(x: gl.tensor, gain: gl.tensor, bias: gl.tensor) -> gl.tensor:
 
 @gluon.jit
 def quantize_queries(q: gl.tensor, sm_scale: gl.tensor) -> tuple[gl.tensor, gl.tensor]:
-    """As `steps.quantize_queries`."""
-    peak_bits = _larger_half(gl.reduce(_pairs(q), 1, _larger_pair))
-    peak_bits = gl.convert_layout(peak_bits, gl.SliceLayout(1, q.type.layout), assert_trivial=True)
-    gain, bias, scale = _rounding(peak_bits, gl.where(sm_scale < 0, -127.0, 127.0))
-    return _round_to_int8(q, gain[:, None], bias[:, None]), scale * (gl.abs(sm_scale) * steps.LOG2_E)
+    """As `steps.quantize_queries`, which still serves bf16: that has too few bits to hold an INT8."""
+    if q.dtype == gl.float16:
+        peak_bits = _larger_half(gl.reduce(_pairs(q), 1, _larger_pair))
+        peak_bits = gl.convert_layout(peak_bits, gl.SliceLayout(1, q.type.layout), assert_trivial=True)
+        gain, bias, scale = _rounding(peak_bits, gl.where(sm_scale < 0, -127.0, 127.0))
+        rounded = _round_to_int8(q, gain[:, None], bias[:, None])
+        scale *= gl.abs(sm_scale) * steps.LOG2_E
+    else:
+        rounded, scale = steps.quantize_queries(q, sm_scale)
+    return rounded, scale
 
 
 @gluon.jit

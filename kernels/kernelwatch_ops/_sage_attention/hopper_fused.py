@@ -115,10 +115,7 @@ def _sage_hopper_fused_kernel(
         if i_block == 0:
             fence_async_shared()
         q_tile = q_shared.index(i_block).load(Q_OPERAND)
-        if q_tile.dtype == gl.float16:
-            q_int8, q_scale = half_pairs.quantize_queries(q_tile, sm_scale)
-        else:
-            q_int8, q_scale = steps.quantize_queries(q_tile, sm_scale)
+        q_int8, q_scale = half_pairs.quantize_queries(q_tile, sm_scale)
         scale = gl.convert_layout(q_scale, PER_QUERY, assert_trivial=True) * k_scale
         scores = gl.zeros((_BLOCK_Q, BLOCK_K), gl.int32, SCORES)
         scores = warpgroup_mma(q_int8, k_int8.permute((1, 0)), scores, use_acc=False)

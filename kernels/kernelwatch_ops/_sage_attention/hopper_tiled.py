@@ -16,7 +16,7 @@ from triton.experimental.gluon.language.nvidia.hopper import (
 from triton.experimental.gluon.nvidia.hopper import TensorDescriptor
 
 from .._device import Card
-from . import steps
+from . import half_pairs, steps
 from .problem import KEY_TILE, Prepared, Problem, is_aligned, padded
 
 _TILE = gl.constexpr(KEY_TILE)
@@ -81,9 +81,9 @@ def _feed(
             mbarrier.expect(barrier, k_tiles.block_type.nbytes + v_tiles.block_type.nbytes)
             tma.async_copy_global_to_shared(k_tiles, [(first_tile + i_tile) * _TILE, 0], barrier, k_ring.index(slot))
             if v_tiles.dtype == gl.float8e4nv:
-                v_at = ((first_tile + i_tile) * v_ring.shape[1], 0)
+                v_at = [(first_tile + i_tile) * v_ring.shape[1], 0]
             else:
-                v_at = (i_row // heads, i_row % heads // group, i_tile * _TILE, 0)
+                v_at = [i_row // heads, i_row % heads // group, i_tile * _TILE, 0]
             tma.async_copy_global_to_shared(v_tiles, v_at, barrier, v_ring.index(slot))
             slot, phase = _advance(slot, phase)
 
@@ -143,7 +143,7 @@ def _attend(shared: gl.tuple, I_WARPGROUP: gl.constexpr, DIM: gl.constexpr, PV_M
             o_query = first_query + gl.arange(0, _BLOCK_Q, PER_QUERY)
             q_head = steps.head_start(q, q_strides, i_row // heads, i_row % heads)
             q_tile = steps.load_rows(q_head, q_strides[2], o_wide, queries, o_dim, DIM)
-            q_rounded, q_scale = steps.quantize_queries(q_tile, sm_scale)
+            q_rounded, q_scale = half_pairs.quantize_queries(q_tile, sm_scale)
             q_scale = gl.convert_layout(q_scale, PER_QUERY, assert_trivial=True)
             q_int8.store(q_rounded)
             fence_async_shared()

@@ -57,7 +57,7 @@ def _scratch_parts(heads: int, keys: int, dim: int, pv_mode: str) -> list[int]:
     """Return the bytes of the partial statistics, then of each field of `Prepared`. Only the last is unaligned."""
     tiles = heads * ((keys + KEY_TILE - 1) // KEY_TILE)
     rounded, channels = tiles * KEY_TILE * padded(dim), 4 * heads * padded(dim)
-    return [4 * tiles * padded(dim), rounded, rounded if pv_mode == "fp8" else 0, channels, channels, 4 * tiles]
+    return [8 * tiles * padded(dim), rounded, rounded if pv_mode == "fp8" else 0, channels, channels, 4 * tiles]
 
 
 def scratch_bytes(heads: int, keys: int, dim: int, pv_mode: str) -> int:
