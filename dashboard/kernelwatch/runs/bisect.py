@@ -42,10 +42,10 @@ def run_bisect(project: Project, good: str, bad: str, options: CheckOptions, pro
 
         @cache
         def package_at(commit: str) -> Path:
-            return Tree(project, commit).package(Path(scratch), settings.package)
+            return Tree(project, commit).package(Path(scratch), settings.package, build=settings.build)
 
         package_at(first)
-        commits = repository.first_parents(f"{first}..{last}", touching=settings.package)
+        commits = repository.first_parents(f"{first}..{last}", touching=settings.sources)
         if not commits:
             raise UserError(f"no commit in {good}..{bad} changes {settings.package}: suspect the stack or the runner")
         with start_pairing(options.timeout) as pairing:

@@ -12,7 +12,7 @@ from ..project import Project
 from ..results.accepted import added_entries
 from .pairing import Selection, start_pairing
 from .rounds import Packages, Progress, Rounds, blank_report
-from .trees import Tree, repository_of
+from .trees import Tree, changed_files, edited_files, repository_of
 
 
 @dataclass(frozen=True)
@@ -34,13 +34,15 @@ def run_check(project: Project, against: str, of: str | None, options: CheckOpti
     # The head's own setting counts only if it has moved the package.
     paths = settings.package, head.settings().package
     context = {
-        "uncommitted": of is None and _has_edits(repository, project, paths),
+        "uncommitted": of is None and _has_edits(repository, project, (settings.sources, head.settings().sources)),
         "selection": options.selection.as_flags(),
-        "edited": judging_files(base.project, _changed_files(repository, base_commit, head.commit)),
+        "edited": judging_files(base.project, changed_files(repository, base_commit, head.commit)),
         "accepted": _newly_accepted(repository, base, head, head_commit),
     }
     with tempfile.TemporaryDirectory(prefix="kernelwatch-") as scratch:
-        packages = Packages(*(tree.package(Path(scratch), *paths) for tree in (base, head)))
+        packages = Packages(
+            *(tree.package(Path(scratch), *paths, build=tree.settings().build) for tree in (base, head))
+        )
         suites = [tree.suite(Path(scratch)) for tree in (base, head)]
         with start_pairing(options.timeout) as pairing:
             old, new = pairing.listings(suites, options.selection)
@@ -58,16 +60,9 @@ def run_check(project: Project, against: str, of: str | None, options: CheckOpti
     return judge([rounds.report.model_copy(update={"seconds": round(time.monotonic() - started, 1)})], settings)
 
 
-def _changed_files(repository: Repository, base: str, head: str | None) -> list[str]:
-    names = repository.run("diff", "--name-only", "--no-renames", "-z", base, *([head] if head else []), "--")
-    if head is None:
-        names += repository.run("ls-files", "--others", "--exclude-standard", "-z")
-    return [name for name in names.split("\0") if name]
-
-
 def _has_edits(repository: Repository, project: Project, packages: Sequence[str | None]) -> bool:
     """Tell whether the working tree differs from HEAD in anything that is measured, or that judges."""
-    changed = _changed_files(repository, "HEAD", None)
+    changed = edited_files(repository, project)
     measured = any(Path(path).is_relative_to(package) for path in changed for package in packages if package)
     return measured or bool(judging_files(project, changed))
 

@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from ..errors import UserError
 from ..git import Repository, Revision
 from ..project import Project
 from .launch import Events, events_of
+from .trees import edited_files, repository_of
 
 DRIVE = "kernelwatch_bench.plugin._drive"
 
@@ -32,7 +34,7 @@ class RunOptions:
 def commits_to_measure(project: Project, revisions: str, *, kernel_changes: bool) -> list[Revision]:
     """Return a commit, a range's first-parent line, or for ALL the whole branch, oldest first."""
     repository = _repository(project)
-    touching = _package(project) if kernel_changes else None
+    touching = _sources(project) if kernel_changes else None
     if revisions == "ALL":
         return repository.first_parents(repository.resolve(project.tip() or "HEAD"), touching)
     if ".." in revisions:
@@ -44,7 +46,8 @@ def commits_to_measure(project: Project, revisions: str, *, kernel_changes: bool
 
 
 def has_uncommitted_kernels(project: Project) -> bool:
-    return bool(_repository(project).run("status", "--porcelain", "--", _package(project)))
+    sources = _sources(project)
+    return any(Path(name).is_relative_to(sources) for name in edited_files(repository_of(project), project))
 
 
 def record(project: Project, commits: Sequence[Revision], options: RunOptions) -> Events:
@@ -77,7 +80,7 @@ def _repository(project: Project) -> Repository:
     return project.repository
 
 
-def _package(project: Project) -> str:
-    if package := project.settings().package:
-        return str(package)
+def _sources(project: Project) -> str:
+    if sources := project.settings().sources:
+        return sources
     raise UserError('kernelwatch.toml must name the package under test, as in: package = "src/my_kernels"')

@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,6 +14,8 @@ from ..git import Repository
 from ..project import Project, parse_config
 from ..results.accepted import ACCEPTED_FILE, Entry, parse_accepted
 from ..settings import SETTINGS_FILE, Settings, parse_settings, read_text
+from ..text import one_line
+from .launch import events_of
 
 
 def repository_of(project: Project) -> Repository:
@@ -21,6 +24,19 @@ def repository_of(project: Project) -> Repository:
     if top is None:
         raise UserError(f'there is no git checkout to take commits from: check "repo" in {project.config_file}')
     return Repository(Path(top.removesuffix("\n")))
+
+
+def changed_files(repository: Repository, base: str, head: str | None) -> list[str]:
+    names = repository.run("diff", "--name-only", "--no-renames", "-z", base, *([head] if head else []), "--")
+    if head is None:
+        names += repository.run("ls-files", "--others", "--exclude-standard", "-z")
+    return [name for name in names.split("\0") if name]
+
+
+def edited_files(repository: Repository, project: Project) -> list[str]:
+    """Name the files that differ from HEAD, but for the results that measuring itself writes."""
+    changed = changed_files(repository, "HEAD", None)
+    return [name for name in changed if not (repository.path / name).is_relative_to(project.results)]
 
 
 def main_tree(project: Project) -> "Tree":
@@ -53,12 +69,31 @@ class Tree:
     def suite(self, scratch: Path) -> Path:
         return self.copy(self.checkout.root / self.project.config.benchmark_dir, scratch)
 
-    def package(self, scratch: Path, *paths: str | None) -> Path:
-        """Copy the package from the first of these paths in git that this tree has. It may have none."""
+    def package(self, scratch: Path, *paths: str | None, build: str | None = None) -> Path:
+        """Copy or build the package from the first of these paths in git that this tree has. It may have none."""
         if not any(paths):
             raise UserError(f'{SETTINGS_FILE} must name the package under test, as in: package = "src/my_kernels"')
-        copies = [self.copy(self._repository.path / path, scratch) for path in dict.fromkeys(paths) if path]
-        return next((copy for copy in copies if copy.is_dir()), copies[0])
+        copies = {path: self.copy(self._repository.path / path, scratch) for path in dict.fromkeys(paths) if path}
+        for path, copy in copies.items():
+            if copy.is_dir():
+                return self._build(build, path, scratch) if build else copy
+        return next(iter(copies.values()))
+
+    def _build(self, command: str, path: str, scratch: Path) -> Path:
+        site = Path(tempfile.mkdtemp(dir=scratch))
+        request = {
+            "repository": str(self._repository.path),
+            "commit": self.commit or self._repository.resolve("HEAD"),
+            "edited": [] if self.commit else edited_files(self._repository, self.checkout),
+            "command": command,
+            "package": path,
+            "scratch": str(scratch),
+            "site": str(site),
+        }
+        print(f"Building {self.commit[:8] if self.commit else 'the working tree'}", file=sys.stderr)
+        for note in events_of("kernelwatch_bench._build", request, scratch):
+            print(one_line(note["text"]), file=sys.stderr)
+        return site / Path(path).name
 
     def copy(self, folder: Path, scratch: Path) -> Path:
         """Return a copy of the same name under `scratch`, which does not exist if this tree has no such folder."""
