@@ -8,7 +8,18 @@ import typer
 from ..errors import UserError
 
 # Each names a module here that holds a function of the same name.
-_COMMANDS: tuple[str, ...] = ("run", "serve", "regressions", "compare", "check", "alert", "bisect", "accept", "export")
+_COMMANDS: tuple[str, ...] = (
+    "init",
+    "run",
+    "serve",
+    "regressions",
+    "compare",
+    "check",
+    "alert",
+    "bisect",
+    "accept",
+    "export",
+)
 
 
 def _root() -> None:

@@ -1,0 +1,1 @@
+"""Set another repository up to be tracked."""

@@ -1,0 +1,107 @@
+"""`kernelwatch init`, in a repository that has never heard of kernelwatch."""
+
+import json
+import re
+import shutil
+from importlib.metadata import PathDistribution
+
+import pytest
+
+from kernelwatch.errors import UserError
+from kernelwatch.git import Repository
+from kernelwatch.project import find_project
+from kernelwatch.scaffold import files, survey
+from toy import ROOT, Toy
+
+SOURCE = "git+https://example.org/kernelwatch@v1"
+
+
+@pytest.fixture
+def theirs(tmp_path, monkeypatch):
+    toy = Toy(tmp_path / "theirs")
+    shutil.rmtree(toy.root / "suite")
+    toy.git("rm", "-q", "asv.conf.json", "kernelwatch.toml")
+    toy.git("branch", "-m", "master")
+    toy.write(".gitignore", "build/")
+    toy.write("src/fast/__init__.py", "def silu(x):\n    return (x.float() * x.float().sigmoid()).to(x.dtype)\n")
+    toy.write("src/fast/inner/__init__.py", "")
+    toy.write("tests/__init__.py", "")
+    toy.commit("Write a kernel")
+    monkeypatch.chdir(toy.root)
+    return toy
+
+
+def test_from_init_to_a_recorded_commit(theirs):
+    theirs.git("switch", "-qc", "track-speed")
+    assert theirs.run("kernelwatch", "init", "--install-from", SOURCE).returncode == 0
+    commit = theirs.commit("Track speed")
+    theirs.results = theirs.root / "benchmarks/results"
+
+    done = theirs.run("kernelwatch", "run", "--runner", "local", "--rounds", 1)
+
+    assert done.returncode == 0, done.stderr
+    assert theirs.cells(commit, "example.track_time")["rows=4 width=256", "kernel"] > 0
+    assert find_project().branch == "master"
+    assert theirs.git("status", "--porcelain", "-uall") == "?? benchmarks/results/benchmarks.json"
+    assert (theirs.root / ".gitignore").read_text().startswith("build/\n")
+
+
+def test_what_is_there_is_kept_and_built_on(theirs):
+    own = {
+        "asv.conf.jsonc": '{"benchmark_dir": "perf", "results_dir": "./perf-results"} // ours',
+        "perf/__init__.py": "# ours",
+        "perf/gelu.py": "import kernelwatch_bench",
+        ".github/workflows/check.yml": "name: Ours",
+    }
+    for name, text in own.items():
+        theirs.write(name, text)
+    build = """make NAME="é \\"x\\"" && echo 'done'"""
+
+    done = theirs.run("kernelwatch", "init", "--install-from", SOURCE, "--build", build)
+
+    assert {name: (theirs.root / name).read_text() for name in own} == own
+    assert re.findall("Wrote (.*)", done.stdout) == [
+        "kernelwatch.toml",
+        ".github/workflows/alert.yml",
+        ".github/workflows/history.yml",
+    ]
+    assert "Kept your own .github/workflows/check.yml" in done.stdout
+    assert 'add this to your asv.conf.jsonc: "plugins"' in done.stderr
+    assert "git add perf-results\n" in (theirs.root / ".github/workflows/history.yml").read_text()
+    settings = find_project().settings()
+    assert (settings.package, settings.build) == ("src/fast", build)
+
+
+def test_the_workflows_install_kernelwatch_and_not_their_repository():
+    workflows = files.workflow_files("trunk", "benchmarks/results", SOURCE)
+    for name, text in workflows.items():
+        installed = re.findall(r'pip"? install (.*)', text)
+        assert installed, name
+        assert set(installed) <= {f"--quiet 'kernelwatch{extras} @ {SOURCE}'" for extras in ("", "[ops]")}
+    assert re.findall("branches: (.*)", "".join(workflows.values())) == ['["trunk"]']
+
+
+def test_the_manual_shows_the_example_that_is_tested():
+    assert files.example_text() in (ROOT / "docs/adding.md").read_text()
+
+
+def test_the_default_source_is_where_this_copy_came_from(tmp_path, monkeypatch):
+    monkeypatch.setattr(survey, "distribution", lambda name: PathDistribution(tmp_path))
+    with pytest.raises(UserError, match="--install-from"):
+        survey.install_source(None)
+    origin = {"url": "https://example.org/kernelwatch", "vcs_info": {"vcs": "git", "commit_id": "abc123"}}
+    (tmp_path / "direct_url.json").write_text(json.dumps(origin))
+    assert survey.install_source(None) == "git+https://example.org/kernelwatch@abc123"
+    for unsafe in ("kernelwatch", "https://example.org/a'b", "https://example.org/${{x}}", "https://me:token@host/x"):
+        with pytest.raises(UserError, match="--install-from"):
+            survey.install_source(unsafe)
+
+
+def test_an_unclear_package_is_asked_for_before_anything_is_written(theirs):
+    theirs.write("other/__init__.py", "")
+    done = theirs.run("kernelwatch", "init")
+    assert done.returncode == 2
+    assert done.stderr == "kernelwatch: name the package under test with --package PATH: choose from other, src/fast\n"
+    assert theirs.git("status", "--porcelain") == "?? other/"
+    with pytest.raises(UserError, match="not a Python package"):
+        survey.package_of(Repository(theirs.root), theirs.root / "src", files.SUITE)
