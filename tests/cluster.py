@@ -58,6 +58,10 @@ def private_slurm():
     for program in ("sbatch", "slurmctld", "slurmd", "munged"):
         if not shutil.which(program, path=_PATH):
             pytest.skip(f"needs Slurm, and there is no {program}")
+    try:
+        socket.getaddrinfo("127.0.0.1", None, socket.AF_INET, flags=socket.AI_ADDRCONFIG)
+    except socket.gaierror:
+        pytest.skip("Slurm resolves no address, not even its own, on a machine with no network")
     with ExitStack() as stack:
         home = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         (home / "slurm.conf").write_text(_settings(home))
