@@ -88,6 +88,15 @@ def test_the_chart_rings_changes_and_marks_the_upgrade(site):
     assert [(label["x"], label["text"]) for label in figure["layout"]["annotations"]] == [(UPGRADED, "triton 3.7.1")]
 
 
+def test_runners_that_lie_far_apart_get_a_log_scale_unless_asked_otherwise(tmp_path):
+    project = small(tmp_path)
+    project.record("gpu", 0)
+    project.record("cpu", 0, pace=1000)
+    site = Site(tmp_path)
+    pages = (site.page(f"/family/scale?{query}") for query in ("", "metric=time", "metric=time&scale=linear"))
+    assert [page.figures[0]["layout"]["yaxis"]["type"] for page in pages] == ["linear", "log", "linear"]
+
+
 def test_a_runner_keeps_its_colour_on_every_page(site):
     colour = site.page("/family/scale?hide=fast").line("slow")["line"]["color"]
     assert site.page("/family/attend").line("slow")["line"]["color"] == colour

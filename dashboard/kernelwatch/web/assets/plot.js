@@ -8,7 +8,6 @@
     modeBarButtons: [["toImage"]],
     doubleClick: false,
     showTips: false,
-    responsive: true,
   };
   const LABEL_WIDTH = 90;
   const probe = document.body.appendChild(Object.assign(document.createElement("i"), { hidden: true }));
@@ -35,16 +34,14 @@
   }
 
   // Keeps as many of the commits' labels as there is room for, counting from the newest.
-  function fitted({ data, layout }, width) {
+  function fitted({ data, layout }, { clientWidth: width, clientHeight: height }) {
     const { tickvals, ticktext } = layout.xaxis;
     if (tickvals) {
       const every = Math.ceil((tickvals.length * LABEL_WIDTH) / Math.max(width - layout.margin.l, LABEL_WIDTH));
       const kept = (_, at) => (tickvals.length - 1 - at) % every === 0;
       Object.assign(layout.xaxis, { tickvals: tickvals.filter(kept), ticktext: ticktext.filter(kept) });
     }
-    // Without a height it fills its box, which may have grown to match its neighbour.
-    delete layout.height;
-    return { data, layout, config: CONFIG };
+    return { data, layout: { ...layout, width, height }, config: CONFIG };
   }
 
   function follow({ points: [point] }) {
@@ -72,14 +69,16 @@
         await loadPlotly();
         if (!current) return;
         const first = !element.data;
-        await Plotly.react(element, fitted(themed(figure), element.clientWidth));
+        await Plotly.react(element, fitted(themed(figure), element));
         if (first) element.on("plotly_click", follow).on("plotly_relayout", (change) => zoom(element, change));
         element.dataset.drawn = "true";
       };
+      // It reports the first size too, which draws the figure.
+      const sizer = new ResizeObserver(draw);
       const watcher = new IntersectionObserver((entries) => {
         if (!entries.some((entry) => entry.isIntersecting)) return;
         watcher.disconnect();
-        draw();
+        sizer.observe(element);
       });
       watcher.observe(element);
       addEventListener("themechange", draw);
@@ -87,6 +86,7 @@
         current = false;
         delete element.dataset.drawn;
         watcher.disconnect();
+        sizer.disconnect();
         removeEventListener("themechange", draw);
       };
     }, [figure]);

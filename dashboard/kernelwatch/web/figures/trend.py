@@ -90,7 +90,7 @@ def trend_figure(
         np.concatenate([*(line.positions[each] for line, each in windows.items()), *failures.values()])
     )
     unit, positive = lines[0].trend.unit, shown[shown > 0]
-    divisor, suffix = _scale(float(np.median(np.abs(shown))), unit)
+    divisor, suffix = _scale(float((np.median if log else np.max)(np.abs(shown))), unit)
     floor = float(positive.min(initial=divisor)) / 3 if log else -np.inf
     canvas = _Canvas(board, urls, positions, by_date, unit, divisor, floor)
 

@@ -6,7 +6,7 @@ from ...analysis.causes import outcome_of, stack_differences
 from ...analysis.comparison import Difference, compare_runs
 from ...analysis.family_tables import speedup_note
 from ..pairs import Run, chosen_runs, report_files
-from ..parts import Node, Page, box, button, heading, notice, words
+from ..parts import Node, Page, box, button, caption, heading, notice, words
 from ..visit import Visit
 from ..widgets import Widget, select, table
 from .comparison import Compared, comparison
@@ -44,6 +44,7 @@ def compare(visit: Visit) -> Page:
             box("columns", _picker(visit, "base", base, head), _picker(visit, "head", head, head)),
             *_notes(visit, base, head),
             *comparison(visit, rows),
+            caption("Each side is one run. The regressions page weighs a step against the series' whole history."),
             _reports(visit),
         ],
     )

@@ -108,7 +108,8 @@ def event_card(visit: Visit, event: Event, whole: bool = False) -> Node:
 
 def _sentences(event: Event) -> list[str]:
     worst = event.worst
-    said = [f"{'Largest in' if len(event.changes) > 1 else 'In'} {series_label(worst.series)}."]
+    among = "Largest in" if worst.what == "step" else "Among them"
+    said = [f"{among if len(event.changes) > 1 else 'In'} {series_label(worst.series)}."]
     suspects, count = event.suspects, len(worst.range)
     if count > 1 and [each.hash for each in suspects] != [event.commit.hash]:
         which = f"only {suspects[0].hash[:8]}" if len(suspects) == 1 else len(suspects) or "none"

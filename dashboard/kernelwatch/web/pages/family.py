@@ -14,17 +14,20 @@ from ..widgets import Widget, plot, segments, select
 from .family_cases import case_sections
 
 _MOST_LISTED_CASES = 200
+_SCALES = {"linear": "Linear", "log": "Log"}
+_FAR_APART = 25
 
 
 def family(visit: Visit) -> Page:
     group = visit.group(visit.address.name)
     selection = Selection.read(group, visit.address)
     lines, span = selection.lines(visit.board), visit.span()
+    scale = visit.address.choice("scale", _SCALES) or _natural_scale(lines)
     chart = box(
         "card",
-        box("row spread", _measures(selection), _axes(visit)),
+        box("row spread", _measures(selection), _axes(visit, scale)),
         _filters(visit, selection),
-        *_chart(visit, selection, lines, span),
+        *_chart(visit, selection, lines, span, scale),
     )
     top = heading(group.title, _subtitle(selection, lines), *_flags(visit, selection))
     return Page(group.title, [top, chart, *case_sections(visit, selection, lines, span)])
@@ -70,13 +73,19 @@ def _measures(selection: Selection) -> Node:
     return select("benchmark", "Benchmark", selection.benchmark, options, clears)
 
 
-def _axes(visit: Visit) -> Node:
+def _natural_scale(lines: list[Line]) -> str:
+    """A CPU's times would flatten a GPU's on a linear axis."""
+    newest = [value for line in lines for value in line.trend.values[-1:].tolist() if value > 0]
+    return "log" if newest and max(newest) > _FAR_APART * min(newest) else "linear"
+
+
+def _axes(visit: Visit, scale: str) -> Node:
     address = visit.address
-    axes, scales = {"commit": "Commits", "date": "Dates"}, {"linear": "Linear", "log": "Log"}
+    axes = {"commit": "Commits", "date": "Dates"}
     return box(
         "row",
         segments("axis", "Horizontal axis", address.choice("axis", axes) or "commit", axes.items()),
-        segments("scale", "Scale", address.choice("scale", scales) or "linear", scales.items()),
+        segments("scale", "Scale", scale, _SCALES.items()),
     )
 
 
@@ -100,11 +109,11 @@ def _filters(visit: Visit, selection: Selection) -> Node:
     return box("row", *controls) if controls else None
 
 
-def _chart(visit: Visit, selection: Selection, lines: list[Line], span: range) -> list[Node]:
+def _chart(visit: Visit, selection: Selection, lines: list[Line], span: range, scale: str) -> list[Node]:
     board, address = visit.board, visit.address
     hidden = address.params.get("hide", [])
     shown = [line for line in lines if line.track.name not in hidden]
-    by_date, log = address.get("axis") == "date", address.get("scale") == "log"
+    by_date, log = address.get("axis") == "date", scale == "log"
     figure = trend_figure(board, visit.urls, shown, span, by_date=by_date, log=log)
     runners = [
         (line.track.name, board.colour(line.track), dashes(board, line.track))
