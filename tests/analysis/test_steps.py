@@ -72,6 +72,13 @@ def test_a_step_under_noise_with_a_second_mode_twice_as_far():
     assert confirmed(values) == [140]
 
 
+def test_a_revert_to_a_level_that_outliers_also_reach():
+    values = noise(8, 300, 0.005)
+    values[3::12] *= 1.1
+    values[148:159] = 1.1 * noise(9, 11, 0.005)
+    assert confirmed(values) == [147, 160]
+
+
 def test_a_pool_that_gains_faster_runners_has_not_stepped():
     share = np.where(np.arange(400) < 330, 0.15, 0.7)
     assert confirmed(noise(4, 400) * np.where(np.random.default_rng(4).random(400) < share, 0.6, 1)) == []

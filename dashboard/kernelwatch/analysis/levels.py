@@ -10,18 +10,20 @@ from ..results.files import Floats
 from .noise import MOST_COST, REACH, TICKS_PER_SCALE, Noise, Ticks, learn_noise, wander
 
 # What a step must save in cost. The newest points need less: there are few places for chance to put one there.
-_PENALTY = 9.5
+_PENALTY = 9.0
 _FRESH_PENALTY = 6.5
 _FRESH_POINTS = 5
 # A step must be this many times the series' wander, between levels taken from this many points on each side.
-_WANDERS = 5.0
-_LOCAL_POINTS = 15
+_WANDERS = 6.0
+_LOCAL_POINTS = 10
 # Levels this many noise scales apart differ however gradually one became the other.
 _CREEP = 8
 # Noise is taken to be at least this share of the threshold, so that tied values do not make every wobble a step.
 _LEAST_SCALE = 0.2
+# Levels this many noise scales apart can be modes, if this many points on each side of a cut keep visiting both.
 _MODES_APART = 4
 _HOP_POINTS = 50
+_LONGEST_HOP = 6
 _MOST_LEVELS = 96
 _BATCH = 256
 
@@ -120,7 +122,7 @@ def _worthwhile(noise: Noise, cuts: list[int], threshold: float) -> list[Step]:
         least = max(_WANDERS * wander(noise.ticks - fitted), 1)
 
         def margin(start: int, cut: int, stop: int) -> float:
-            if _hops(noise, cut, level(start, cut), level(cut, stop)):
+            if _hops(noise, start, cut, stop, level(start, cut), level(cut, stop)):
                 return 0
             nearby = level(cut, min(stop, cut + _LOCAL_POINTS)) - level(max(start, cut - _LOCAL_POINTS), cut)
             overall = abs(level(cut, stop) - level(start, cut))
@@ -139,7 +141,7 @@ def _worthwhile(noise: Noise, cuts: list[int], threshold: float) -> list[Step]:
     return [step._replace(typical=pair) for step, pair in zip(steps, itertools.pairwise(typical), strict=True)]
 
 
-def _hops(noise: Noise, cut: int, old: int, new: int) -> bool:
+def _hops(noise: Noise, start: int, cut: int, stop: int, old: int, new: int) -> bool:
     """Say whether the series keeps visiting two far-apart levels on both sides of a cut, as on a mixed runner pool."""
     if abs(new - old) < _MODES_APART * TICKS_PER_SCALE:
         return False
@@ -148,6 +150,10 @@ def _hops(noise: Noise, cut: int, old: int, new: int) -> bool:
         there = np.abs(points - level) < abs(new - old) / 3
         return int(np.count_nonzero(there[1:] & ~there[:-1]))
 
+    # An unbroken stay at one level, longer than a hop, is a regression and its revert.
+    stay, level = (noise.ticks[start:cut], old) if cut - start < stop - cut else (noise.ticks[cut:stop], new)
+    if len(stay) > _LONGEST_HOP and (np.abs(stay - level) < np.abs(stay - (old + new - level))).all():
+        return False
     before, after = noise.ticks[max(cut - _HOP_POINTS, 0) : cut], noise.ticks[cut : cut + _HOP_POINTS]
     counts = visits(before, new), visits(after, old)
     # The first few points of a series have had no chance to hop.
@@ -161,7 +167,7 @@ def _fresh_step(noise: Noise, start: int) -> Step | None:
     if first >= count:
         return None
     newest = slice(first, count)
-    old = _level(noise, max(start, first - 4 * _LOCAL_POINTS), first)
+    old = _level(noise, max(start, first - 6 * _LOCAL_POINTS), first)
     new = (noise.ticks[newest, None] + np.arange(-TICKS_PER_SCALE, TICKS_PER_SCALE + 1, 2)).ravel()
     savings = noise.costs(newest, np.array([old])) - noise.costs(newest, new)
     from_each = np.cumsum(savings[::-1], axis=0).max(axis=1)[::-1]

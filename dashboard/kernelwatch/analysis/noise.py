@@ -17,7 +17,7 @@ REACH = 2047
 MOST_COST = 7.5
 
 _FAMILIAR_COST = 3.5
-_MEDIAN_REACH = 12
+_MEDIAN_REACH = 16
 # What the noise does in only one pair of neighbouring blocks is not learnt: it may be a regression and its revert.
 _BLOCK = 16
 _BANDWIDTH = 0.3
