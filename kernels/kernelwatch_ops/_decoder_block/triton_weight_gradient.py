@@ -37,28 +37,30 @@ def _weight_gradient_kernel(
     IN_BLOCKS: tl.constexpr = (IN + BLOCK_IN - 1) // BLOCK_IN
     i_tap = (tl.program_id(0) % (TAPS + 1)).to(tl.int64)
     i_block = tl.program_id(0) // (TAPS + 1)
-    first_row, row_step = tl.program_id(1) * BLOCK_ROWS, tl.num_programs(1) * BLOCK_ROWS
+    steps = tl.cdiv(voxels, BLOCK_ROWS)
     partials += tl.program_id(1).to(tl.int64) * (OUT * TAPS * IN + OUT)
     o_in = i_block % IN_BLOCKS * BLOCK_IN + tl.arange(0, BLOCK_IN)[None, :]
     o_out = i_block // IN_BLOCKS * BLOCK_OUT + tl.arange(0, BLOCK_OUT)[None, :]
     m_in = (o_in < IN) | (IN % BLOCK_IN == 0)
     m_out = (o_out < OUT) | (OUT % BLOCK_OUT == 0)
     await_earlier_kernels(OVERLAP)
-    if i_tap < TAPS:
-        total = tl.zeros((BLOCK_OUT, BLOCK_IN), tl.float32)
-        for i_row in range(first_row, voxels, row_step):
-            o_row = (i_row + tl.arange(0, BLOCK_ROWS)).to(tl.int64)
-            neighbor = tl.load(table + i_tap * table_stride + o_row)[:, None]
-            m_pair = neighbor >= 0
-            gathered = tl.load(feats + neighbor.to(tl.int64) * feats_stride + o_in, mask=m_pair & m_in, other=0.0)
-            d_result = tl.load(d_out + o_row[:, None] * d_out_stride + o_out, mask=m_pair & m_out, other=0.0)
-            total = tl.dot(d_result.T, gathered, total, input_precision=PRECISION)
-        tl.store(partials + (o_out.T.to(tl.int64) * TAPS + i_tap) * IN + o_in, total, mask=m_out.T & m_in)
-    elif i_block % IN_BLOCKS == 0:
-        sums = tl.zeros((BLOCK_ROWS, BLOCK_OUT), tl.float32)
-        for i_row in tl.range(first_row, voxels, row_step, num_stages=3):
-            o_row = (i_row + tl.arange(0, BLOCK_ROWS)[:, None]).to(tl.int64)
-            sums += tl.load(d_out + o_row * d_out_stride + o_out, mask=(o_row < voxels) & m_out, other=0.0)
+    # The bias's programs skip this loop by its bound: inside a branch it compiles to slower code.
+    total = tl.zeros((BLOCK_OUT, BLOCK_IN), tl.float32)
+    for step in range(tl.program_id(1), tl.where(i_tap < TAPS, steps, 0), tl.num_programs(1)):
+        o_row = step * BLOCK_ROWS + tl.arange(0, BLOCK_ROWS)
+        neighbor = tl.load(table + i_tap * table_stride + o_row)[:, None]
+        m_pair = neighbor >= 0
+        gathered = tl.load(feats + neighbor.to(tl.int64) * feats_stride + o_in, mask=m_pair & m_in, other=0.0)
+        d_result = tl.load(d_out + o_row.to(tl.int64)[:, None] * d_out_stride + o_out, mask=m_pair & m_out, other=0.0)
+        total = tl.dot(d_result.T, gathered, total, input_precision=PRECISION)
+    tl.store(partials + (o_out.T.to(tl.int64) * TAPS + i_tap) * IN + o_in, total, mask=m_out.T & m_in & (i_tap < TAPS))
+    if (i_tap == TAPS) & (i_block % IN_BLOCKS == 0):
+        # With tiles of the same height, the two loops would share addresses and hold them in registers throughout.
+        HALF: tl.constexpr = BLOCK_ROWS // 2
+        sums = tl.zeros((HALF, BLOCK_OUT), tl.float32)
+        for step in tl.range(tl.program_id(1), 2 * steps, tl.num_programs(1), num_stages=5):
+            o_half = (step * HALF + tl.arange(0, HALF)[:, None]).to(tl.int64)
+            sums += tl.load(d_out + o_half * d_out_stride + o_out, mask=(o_half < voxels) & m_out, other=0.0)
         tl.store(partials + OUT * TAPS * IN + o_out, tl.sum(sums, axis=0, keep_dims=True), mask=m_out)
 
 
