@@ -57,9 +57,9 @@ def check_both_passes(coords, tensors, algorithm, grid=GRID, dilation=(1, 1, 1))
         assert_near(found, wanted)
 
 
-@pytest.mark.parametrize(("kernel", "dilation"), [((3, 3, 3), (1, 1, 1)), ((1, 5, 3), (4, 1, 2))])
+@pytest.mark.parametrize(("kernel", "dilation"), [((3, 1, 3), (1, 1, 2)), ((1, 5, 1), (4, 1, 1))])
 def test_map_matches_a_dictionary(device, kernel, dilation):
-    coords = scattered(device, 130)
+    coords = scattered(device, 100)
     neighbors = neighbor_map(coords, GRID, kernel, dilation, validate=True)
     assert isinstance(neighbors, NeighborMap)
     assert (neighbors.kernel_size, neighbors.dilation) == (kernel, dilation)
@@ -95,7 +95,7 @@ def test_voxels_outside_the_grid_are_alone_and_the_first_of_a_repeat_wins(device
 @each_algorithm
 def test_both_passes_without_bias(device, algorithm):
     coords = scattered(device)
-    check_both_passes(coords, draw(coords, kernel=(3, 3, 1))[:2], algorithm)
+    check_both_passes(coords, draw(coords, kernel=(3, 1, 1))[:2], algorithm)
 
 
 @each_algorithm

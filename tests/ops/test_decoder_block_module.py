@@ -35,16 +35,23 @@ def test_training_lowers_the_loss(kind):
     losses = []
     for _ in range(30):
         optimizer.zero_grad()
-        with torch.autocast(kind, torch.float16):
+        with torch.autocast(kind, torch.float16, enabled=kind == "cuda"):
             out = block(feats, *rest)
         loss = functional.mse_loss(out.float(), target)
         # Scaled, as fp16 gradients need. Adam's steps do not depend on the scale.
         (1024 * loss).backward()
         optimizer.step()
         losses.append(loss.item())
-    assert out.dtype == torch.float16
     assert all(parameter.grad.dtype == torch.float32 and parameter.grad.any() for parameter in block.parameters())
     assert losses[-1] < 0.5 * losses[0]
+
+
+def test_autocast_rounds_like_a_half_precision_block():
+    feats, *rest = scene("cpu")
+    block = DecoderBlock(16, 2)
+    with torch.autocast("cpu", torch.float16):
+        out = block(feats, *rest)
+    torch.testing.assert_close(out, block.half()(feats.half(), *rest))
 
 
 def test_gradients_match_autograd_through_the_reference(device):

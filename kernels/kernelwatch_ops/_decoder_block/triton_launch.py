@@ -3,8 +3,6 @@
 from collections.abc import Hashable
 from typing import Any
 
-import torch
-
 from .._device import card_of
 
 _compiled: dict[Hashable, tuple[Any, list[Hashable]]] = {}
@@ -13,7 +11,7 @@ _compiled: dict[Hashable, tuple[Any, list[Hashable]]] = {}
 def launch(
     kernel: Any,
     grid: tuple[int, int, int],
-    tensors: tuple[torch.Tensor, *tuple[torch.Tensor | None, ...]],
+    tensors: tuple[Any, ...],
     numbers: tuple[int | float, ...],
     strides: tuple[Hashable, ...] = (),
     **settings: Hashable,
@@ -24,7 +22,7 @@ def launch(
         kernel: Takes the tensors, numbers, strides and constants, in that order. The last constant is OVERLAP, which
             says whether the launch may overlap the end of the kernel before it.
         grid: All three axes.
-        tensors: All on one device, which is the current one.
+        tensors: All on the current device. Any but the first may be None.
         numbers: Floats, and 32-bit integers that the kernel lists in `do_not_specialize`.
         strides: Integers, or tuples of them, that Triton may specialise on.
         settings: Constants and launch options.
