@@ -46,7 +46,9 @@ track_time, track_host_time, track_error = family.benchmarks()
 
 def package_source(body="return 2 * x"):
     """The toy package, with this as the body of its kernel `double(x)`."""
-    return f"import os, time\nimport torch\n\ndef double(x):\n{indent(dedent(body).strip(), '    ')}\n"
+    # torch takes seconds to import, which an ordinary benchmark's own process would pay at every commit.
+    imports = "os, time, torch" if "torch" in body else "os, time"
+    return f"import {imports}\n\ndef double(x):\n{indent(dedent(body).strip(), '    ')}\n"
 
 
 def wait_for(condition, seconds=120):
