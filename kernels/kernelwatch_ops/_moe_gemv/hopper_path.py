@@ -81,6 +81,9 @@ def _moe_gemv_hopper_kernel(
         if BY_EXPERT:
             # Nearly every expert is wanted, so its first bytes set out while the indices are still on their way.
             prefetch_tokens(x, x_stride, pairs // TOP_K, K if x_scales is None else K // 2)
+            if x_scales is not None:
+                # So few tokens have all their scales in the first row of scale tiles.
+                prefetch_tokens(x_scales, 0, 1, K * 8)
             prefetch_first_stage(tile, K)
         seats, taken = take_seats(chosen, i_expert)
         if BY_EXPERT:
