@@ -28,6 +28,7 @@ class Run:
     registers: int = 96
     spills: int = 0
     scatter: float = 0.001
+    rounds: int = 2
     reason: str = "output is wrong"
     throttled: tuple[str, ...] = ()
 
@@ -163,7 +164,7 @@ class Made:
 
 def _evidence(family, case, version, run):
     def timed(microseconds, fingerprint):
-        rounds = [microseconds * 1e-6 * (1 + side * run.scatter) for side in (-1, 1)]
+        rounds = [microseconds * 1e-6 * (1 + side * run.scatter) for side in (-1, 1)[: run.rounds]]
         return {"status": "measured", "rounds": rounds, "fingerprint": fingerprint, "launch_count": 1}
 
     launch = {"name": "_kernel", "grid": [8, 1, 1], "registers": run.registers, "spills": run.spills, "code": run.code}

@@ -39,6 +39,19 @@ def test_one_point_is_unconfirmed_if_the_code_is_the_same_the_rounds_disagree_or
     assert [change.confirmed for change in ours(made)] == [False]
 
 
+@pytest.mark.parametrize(("time", "confirmed"), [(10.4, False), (11, True)])
+def test_with_one_round_only_a_large_step_is_settled(made, time, confirmed):
+    made.runs(Run(10, rounds=1), Run(time, code="b", rounds=1))
+    assert [change.confirmed for change in ours(made)] == [confirmed]
+
+
+def test_a_host_time_needs_two_points(made):
+    made.runs(Run(10, host=20), Run(10, host=30))
+    assert ours(made) == []
+    made.runs(Run(10, host=30))
+    assert [(change.series.measure, change.ratio) for change in ours(made)] == [("host_time", pytest.approx(1.5))]
+
+
 def test_the_runner_is_blamed_when_the_baselines_move_too(made):
     slow = Run(11, eager=110, compiled=44, throttled=("power",))
     made.runs(Run(10), Run(10), slow, slow)

@@ -53,7 +53,7 @@ def test_rates_follow_from_the_evidence(made, metric, expected):
 
 
 @pytest.mark.parametrize(
-    ("moved", "flops", "expected"), [(100, 10, (10, "memory")), (10, 400, (4, "compute")), (1, 1, (2, "launch"))]
+    ("moved", "flops", "expected"), [(100, 10, (10, "memory")), (10, 400, (4, "compute")), (1, 1, (0.1, "memory"))]
 )
 def test_the_slowest_limit_is_the_roof(moved, flops, expected):
     assert roof(moved, flops, Hardware(bandwidth=10, flop_rate=100, launch_floor=2)) == expected

@@ -20,6 +20,8 @@ _LEVEL_POINTS = 100
 _CONTROL_POINTS = 5
 # A series has recovered once it has given back this share of its step.
 _RECOVERED_SHARE = 0.75
+# Processes differ by 0.1 to 1% on an H100. Where only one ran, far more is allowed for.
+_LONE_ROUND_SCATTER = 0.05
 _IQR_PER_SIGMA = 1.349
 
 
@@ -84,8 +86,9 @@ class ChangeFinder:
                 pieces.append(Piece(stretch.values[start:stop], stretch.series.threshold, spread))
                 places.append((stretch, start))
         for (stretch, start), steps in zip(places, self._steps.find(pieces), strict=True):
-            # No later point will ever confirm a step at the end of a benchmark's old version.
-            kept = (step for step in steps if step.confirmed or stretch.is_latest)
+            # No later point will confirm a step at the end of an old version, and one host time says too little.
+            worth_a_look = stretch.is_latest and stretch.series.measure != "host_time"
+            kept = (step for step in steps if step.confirmed or worth_a_look)
             stretch.steps += [step.moved(start) for step in kept]
 
 
@@ -134,12 +137,16 @@ def _evidence_settles(history: History, series: Series, before: int, after: int)
     """One point is enough if the code changed, the rounds agree and the baselines stayed put."""
     sides = (evidence_at(history, series, column) for column in (before, after))
     old, new = (outcome_of(side, series.implementation) for side in sides)
-    if not (old and new and code_changed(old, new)) or min(len(old.rounds), len(new.rounds)) < 2:
+    if not (old and new and code_changed(old, new)) or not (old.rounds and new.rounds):
         return False
     gap = max(min(new.rounds) - max(old.rounds), min(old.rounds) - max(new.rounds))
-    scatter = max(max(side.rounds) - min(side.rounds) for side in (old, new))
+    scatter = max(_scatter(old.rounds), _scatter(new.rounds))
     ratio = series.values[after] / series.values[before]
     return gap > scatter and not moved_with(ratio, control_ratio(series, (before,), series, (after,)))
+
+
+def _scatter(rounds: tuple[float, ...]) -> float:
+    return max(rounds) - min(rounds) if len(rounds) > 1 else _LONE_ROUND_SCATTER * rounds[0]
 
 
 def _accuracy_steps(stretch: _Stretch) -> list[Step]:

@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 from ..results import Hardware
 
-Bound = Literal["memory", "compute", "launch"]
+Bound = Literal["memory", "compute"]
 
 
 class Roof(NamedTuple):
@@ -13,7 +13,7 @@ class Roof(NamedTuple):
 
 
 def roof(bytes_moved: float | None, flops: float | None, hardware: Hardware | None) -> Roof | None:
-    """Return the slowest of moving the bytes, doing the FLOPs and making one empty launch."""
+    """Return the slower of moving the bytes and doing the FLOPs. A launch is no roof, since launches can overlap."""
     if hardware is None:
         return None
     roofs = []
@@ -21,6 +21,4 @@ def roof(bytes_moved: float | None, flops: float | None, hardware: Hardware | No
         roofs.append(Roof(bytes_moved / hardware.bandwidth, "memory"))
     if flops and hardware.flop_rate:
         roofs.append(Roof(flops / hardware.flop_rate, "compute"))
-    if roofs and hardware.launch_floor:
-        roofs.append(Roof(hardware.launch_floor, "launch"))
     return max(roofs, default=None)
