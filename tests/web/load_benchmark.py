@@ -178,7 +178,7 @@ def under_load(url, project):
         f"median {statistics.median(times):.2f} s, worst {times[-1]:.2f} s. Of {SPARE_COMMITS} new commits, "
         f"{during} appeared during the load and {after} by {time.monotonic() - ended:.0f} s after it."
     )
-    return errors == 0 and after == SPARE_COMMITS
+    return errors == 0 and during > 0 and after == SPARE_COMMITS
 
 
 def main(folder, commits):

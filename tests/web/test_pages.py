@@ -24,7 +24,7 @@ def test_the_overview_says_what_broke_and_how_fast_each_family_is(site):
     page = site.page("/")
     assert page.heading.startswith("1 failing case and ")
     assert "over compiled · 6 cases 55% of roofline" in page.text
-    assert "stale: 28 commits behind" in page.text
+    assert "once 28 commits behind" in page.text
     assert "1 file could not be read whole" in page.text
 
 

@@ -3,6 +3,7 @@
 import logging
 import re
 import socket
+import sys
 import threading
 from pathlib import Path
 
@@ -14,7 +15,10 @@ from .app import create_app
 from .urls import Urls
 from .watcher import Watcher
 
-_THREADS = 8
+# Pages are Python, so more threads would add no speed. They would starve the watcher, which gives up the interpreter
+# at every file it looks at and then waits up to a switch interval for each thread that is busy.
+_THREADS = 2
+_SWITCH_SECONDS = 0.0002
 
 
 def checked_prefix(text: str) -> str:
@@ -43,6 +47,7 @@ def run(listener: socket.socket, watcher: Watcher, prefix: str, reports: Path) -
     logging.basicConfig(format="kernelwatch: %(message)s")
     # A request that waits its turn is no news.
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)
+    sys.setswitchinterval(_SWITCH_SECONDS)
     stop = threading.Event()
     threading.Thread(target=watcher.watch, args=[stop], daemon=True).start()
     try:

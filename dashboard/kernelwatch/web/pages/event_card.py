@@ -45,7 +45,7 @@ def size_of(change: Change) -> str:
     return percent(change.ratio) if change.ratio is not None else f"to {quantity(change.after, change.series.unit)}"
 
 
-def _of_what(change: Change) -> str:
+def measure_of(change: Change) -> str:
     series = change.series
     if change.what != "step":
         return ""
@@ -70,7 +70,7 @@ def event_card(visit: Visit, event: Event, whole: bool = False) -> Node:
     track = worst.series.track
     size = box(
         "stack",
-        box("", box(f"figure {tone}", size_of(worst)), html.Small(_of_what(worst))),
+        box("", box(f"figure {tone}", size_of(worst)), html.Small(measure_of(worst))),
         pill("baseline moved" if event.is_control else state_of(event), tone),
         None if event.confirmed else pill("unconfirmed", "warn"),
     )

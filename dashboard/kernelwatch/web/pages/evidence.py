@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from ...results import CaseEvidence, Outcome
-from ...text import quantity
+from ...text import counted, quantity
 from ..parts import Node, words
 from ..widgets import Column, table
 
@@ -22,8 +22,8 @@ def evidence_table(label: str, before: Side, after: Side) -> Node:
     comparable = old.get("status") == new.get("status") == "measured"
     rows = []
     for name in dict.fromkeys([*old, *new]):
-        # Rounds and temperature differ on every run, so marking them would say nothing.
-        differs = comparable and old.get(name) != new.get(name) and name not in ("rounds", "temperature")
+        # Times and temperature differ on every run, so marking them would say nothing.
+        differs = comparable and old.get(name) != new.get(name) and name not in ("time", "host cost", "temperature")
         rows.append(
             [
                 words(name, "muted"),
@@ -45,10 +45,10 @@ def _facts(side: Side) -> dict[str, str]:
     outcome = side.outcome
     if outcome is None:
         return {}
-    rounds = [quantity(extreme(outcome.rounds), "seconds") for extreme in (min, max)] if outcome.rounds else []
     facts: dict[str, object] = {
         "status": f"{outcome.status}: {outcome.reason}" if outcome.reason else outcome.status,
-        "rounds": f"{' to '.join(dict.fromkeys(rounds))} in {len(outcome.rounds)}" if rounds else None,
+        "time": _rounds(outcome.rounds),
+        "host cost": _rounds(side.case.host_rounds) if side.case else None,
         "error": None if outcome.error is None else quantity(outcome.error, "relative error"),
         "backend": outcome.backend,
         "machine code": outcome.fingerprint,
@@ -74,3 +74,10 @@ def _facts(side: Side) -> dict[str, str]:
             "other processes": seen.other_processes or None,
         }
     return {name: str(value) for name, value in facts.items() if value is not None}
+
+
+def _rounds(medians: tuple[float, ...]) -> str | None:
+    if not medians:
+        return None
+    ends = dict.fromkeys(quantity(extreme(medians), "seconds") for extreme in (min, max))
+    return f"{' to '.join(ends)} in {counted(len(medians), 'round')}"

@@ -9,7 +9,7 @@ from ..parts import Node, Page, box, button, commit_link, day, heading, notice, 
 from ..standings import RECENT_POINTS, Standing, standings
 from ..visit import Visit
 from ..widgets import spark
-from .event_card import event_card
+from .event_card import event_card, measure_of, size_of
 
 _MOST_EVENTS = 3
 _MOST_RUNNERS = 4
@@ -43,7 +43,8 @@ def _headline(visit: Visit) -> str:
         *([counted(len(board.open_regressions), "open regression")] if board.open_regressions else []),
     ]
     if troubles:
-        return " and ".join(troubles)
+        doubtful = sum(not event.confirmed for event in board.open_regressions)
+        return " and ".join(troubles) + (f" ({doubtful:,} unconfirmed)" if doubtful else "")
     has_trend = any(len(track.positions) > 1 for track in board.tracks.values())
     return "Nothing is broken, and no regression is open" if has_trend else "No trend yet"
 
@@ -61,7 +62,9 @@ def _tiles(visit: Visit) -> list[Node]:
         tile(
             "Open regressions",
             f"{len(regressions):,}",
-            f"worst: {regressions[0].worst.size}" if regressions else "none on any runner",
+            f"worst: {size_of(regressions[0].worst)} {measure_of(regressions[0].worst)}"
+            if regressions
+            else "none on any runner",
             "bad" if regressions else "",
             urls.to("regressions"),
         ),
@@ -140,7 +143,7 @@ def _standing(visit: Visit, standing: Standing) -> Node:
     flags = [
         pill(f"{len(standing.failing):,} failing", "bad") if standing.failing else None,
         pill(counted(standing.open_regressions, "open regression"), "bad") if standing.regressed else None,
-        pill(f"stale: {stale}", "warn") if stale else None,
+        pill(stale, "warn") if stale else None,
         pill("PyTorch path") if standing.backend == "pytorch" else None,
     ]
     # The last good value of something that now fails is no longer news.
@@ -191,7 +194,8 @@ def _meaning(standing: Standing) -> str:
     if standing.value is None:
         return "never measured"
     if standing.group.is_family:
-        over = f"over {matrix.against}" if matrix.against else "no baseline"
+        names = matrix.against.split(" or ") if matrix.against else []
+        over = f"over {'the best of ' * (len(names) > 1)}{', '.join(names)}" if names else "no baseline"
         return f"{over} · {counted(int(trend.cases[-1]), 'case')}"
     direction = "higher is better" if standing.higher_is_better else "lower is better"
     count = int(trend.cases[-1])
