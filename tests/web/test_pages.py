@@ -23,7 +23,7 @@ def small(root, commits=3, **family):
 def test_the_overview_says_what_broke_and_how_fast_each_family_is(site):
     page = site.page("/")
     assert page.heading.startswith("1 failing case and ")
-    assert "over compiled · 6 cases 55% of roofline" in page.text
+    assert "over compiled · 6 cases 10% of roofline" in page.text
     assert "once 28 commits behind" in page.text
     assert "1 file could not be read whole" in page.text
 
@@ -58,7 +58,7 @@ def test_every_link_leads_to_a_page_whose_figures_plotly_accepts(history, site, 
         ("metric=time", 1.6, " µs"),
         ("metric=bandwidth", 125, " GB/s"),
         ("metric=flop_rate", 125, " GFLOP/s"),
-        ("metric=roofline", 62.5, "%"),
+        ("metric=roofline", 100 * (2e5 / 3e12) / 1.6e-6, "%"),
         ("metric=error", 1e-5, ""),
         ("metric=host_time", 20, " µs"),
     ],
