@@ -46,7 +46,8 @@ def _query_card(device: torch.device) -> Card:
     if torch.version.hip:
         return Card(0, properties.multi_processor_count, 64 * 1024)
     capability = 10 * properties.major + properties.minor
-    return Card(capability, properties.multi_processor_count, properties.shared_memory_per_block_optin)
+    shared_memory = properties.shared_memory_per_block_optin  # type: ignore[attr-defined]
+    return Card(capability, properties.multi_processor_count, shared_memory)
 
 
 def launching_on(device: torch.device) -> AbstractContextManager[object]:
