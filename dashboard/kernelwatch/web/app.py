@@ -32,9 +32,18 @@ _INDEX = """<!DOCTYPE html>
 </html>"""
 
 
+class _LeanDash(Dash):
+    """Leaves out the component libraries that no page uses, which every first visit would load and start."""
+
+    def interpolate_index(self, **parts: Any) -> Any:  # type: ignore[override]
+        unused = ("/dash/dcc/", "/dash/dash_table/")
+        scripts = (tag for tag in parts["scripts"].splitlines() if not any(path in tag for path in unused))
+        return super().interpolate_index(**{**parts, "scripts": "\n".join(scripts)})
+
+
 def create_app(watcher: Watcher, urls: Urls, reports: Path) -> flask.Flask:
     """Routes hang from the root: the server takes the prefix off a request's path, unless a proxy already has."""
-    app = Dash(
+    app = _LeanDash(
         __name__,
         title="kernelwatch",
         update_title=None,

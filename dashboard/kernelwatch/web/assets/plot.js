@@ -73,14 +73,16 @@
         if (first) element.on("plotly_click", follow).on("plotly_relayout", (change) => zoom(element, change));
         element.dataset.drawn = "true";
       };
-      // It reports the first size too, which draws the figure.
-      const sizer = new ResizeObserver(draw);
+      const size = () => `${element.clientWidth} ${element.clientHeight}`;
+      let drawnSize;
+      const drawIfResized = () => drawnSize !== (drawnSize = size()) && draw();
+      const sizer = new ResizeObserver(drawIfResized);
       const watcher = new IntersectionObserver((entries) => {
-        if (!entries.some((entry) => entry.isIntersecting)) return;
-        watcher.disconnect();
-        sizer.observe(element);
+        if (entries.some((entry) => entry.isIntersecting)) sizer.observe(element);
       });
       watcher.observe(element);
+      // The observers first report a frame or two from now.
+      if (element.getBoundingClientRect().top < innerHeight) drawIfResized();
       addEventListener("themechange", draw);
       return () => {
         current = false;

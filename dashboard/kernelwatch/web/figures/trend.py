@@ -23,7 +23,7 @@ from .style import Figure, as_text, axis, figure, rounded
 
 Trace = dict[str, Any]
 
-_BUCKETS = 150
+_BUCKETS = 120
 _MOST_RINGS = 20
 _MOST_RULES = 12
 _MOST_LABELS = 3
