@@ -5,6 +5,7 @@
 Given reports of changes that changed nothing, it takes each case's noise from them.
 """
 
+import csv
 import math
 import random
 import statistics
@@ -31,9 +32,9 @@ class Noise(NamedTuple):
 
 
 def h100_noise():
-    """Processes differ by 0.1 to 0.4%, or 1% on a power-bound kernel. No credit is taken for sharing a process."""
-    spreads = [0.001, 0.002, 0.003, 0.004] * 4 + [0.01]
-    return [Noise(f"family{n // 34}", "cold", math.sqrt(2) * spreads[n % len(spreads)]) for n in range(170)]
+    """What `noise_in` found in three whole-suite checks on an H100."""
+    with Path(__file__).with_name("h100_noise.csv").open() as file:
+        return [Noise(row["family"], row["clock"], float(row["sigma"])) for row in csv.DictReader(file)]
 
 
 def noise_in(paths):
