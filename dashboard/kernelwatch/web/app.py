@@ -13,6 +13,7 @@ from .visit import Visit
 from .watcher import Watcher
 from .widgets import Widget
 
+_PLOTLY = "/vendor/plotly-basic-4.2.0.min.js"
 _YEAR = 365 * 24 * 3600
 _INDEX = """<!DOCTYPE html>
 <html lang="en">
@@ -33,11 +34,14 @@ _INDEX = """<!DOCTYPE html>
 
 
 class _LeanDash(Dash):
-    """Leaves out the component libraries that no page uses, which every first visit would load and start."""
+    """Loads only what a page needs, and that early: a first visit is mostly spent starting scripts."""
 
     def interpolate_index(self, **parts: Any) -> Any:  # type: ignore[override]
-        unused = ("/dash/dcc/", "/dash/dash_table/")
+        # The polyfill is for browsers that are long gone, and swaps built-in functions for slower ones.
+        unused = ("/dash/dcc/", "/dash/dash_table/", "/dash/deps/polyfill@")
         scripts = (tag for tag in parts["scripts"].splitlines() if not any(path in tag for path in unused))
+        if flask.request.path.startswith("/family/"):
+            parts["css"] += f'<script id="plotly" async src="{self.get_relative_path(_PLOTLY)}"></script>'
         return super().interpolate_index(**{**parts, "scripts": "\n".join(scripts)})
 
 
@@ -50,7 +54,7 @@ def create_app(watcher: Watcher, urls: Urls, reports: Path) -> flask.Flask:
         index_string=_INDEX.replace("PREFIX", urls.prefix),
         requests_pathname_prefix=urls.to(),
         routes_pathname_prefix="/",
-        meta_tags=[{"name": "plotly", "content": urls.to("vendor/plotly-basic-4.2.0.min.js")}],
+        meta_tags=[{"name": "plotly", "content": urls.prefix + _PLOTLY}],
         add_log_handler=False,
     )
     app.layout = html.Div([html.Div(id="page"), Widget("Router", id="router", health=urls.to("health"), request=None)])

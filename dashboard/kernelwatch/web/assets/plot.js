@@ -15,6 +15,10 @@
 
   function loadPlotly() {
     loading ??= new Promise((onload, onerror) => {
+      if (window.Plotly) return onload();
+      // A visit that begins on a family's page has the script under way already.
+      const early = document.getElementById("plotly");
+      if (early) return Object.assign(early, { onload, onerror });
       const src = document.querySelector("meta[name=plotly]").content;
       document.head.append(Object.assign(document.createElement("script"), { src, onload, onerror }));
     });
@@ -100,7 +104,5 @@
     return h("div", { className: "plot", role: "figure", "aria-label": label, style }, h("div", { ref }));
   }
 
-  // Starting now overlaps the wait for the page.
-  if (location.pathname.includes("/family/")) loadPlotly();
   Object.assign(kernelwatch, { Plot });
 }
