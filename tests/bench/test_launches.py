@@ -1,9 +1,6 @@
 import json
-import os
-import subprocess
-import sys
 
-import pytest
+from compiling import run_without_interpreter
 
 SCRIPT = """
 import json, triton, triton.language as tl
@@ -30,8 +27,6 @@ print(json.dumps([code_hash(triton.compile(each, GPUTarget("cuda", 90, 32)).kern
 
 
 def test_the_fingerprint_follows_instructions_and_not_names_or_comments(tmp_path):
-    pytest.importorskip("triton")
     (tmp_path / "kernels.py").write_text(SCRIPT)
-    env = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
-    plain, renamed, changed = json.loads(subprocess.check_output([sys.executable, tmp_path / "kernels.py"], env=env))
+    plain, renamed, changed = json.loads(run_without_interpreter(tmp_path / "kernels.py"))
     assert plain == renamed != changed

@@ -1,9 +1,4 @@
-import os
-import subprocess
-import sys
-from pathlib import Path
-
-import pytest
+from compiling import run_without_interpreter
 
 COMPILE_THE_REST = """
 import torch, kernelwatch_ops as ops, offline
@@ -19,10 +14,7 @@ for target in offline.TARGETS:
 
 
 def test_the_kernels_that_no_small_case_reaches_compile_for_every_card():
-    pytest.importorskip("triton")
-    script = [sys.executable, "-c", COMPILE_THE_REST]
-    environment = os.environ | {"TRITON_INTERPRET": "0"}
-    printed = subprocess.check_output(script, cwd=Path(__file__).parent, env=environment, text=True)
+    printed = run_without_interpreter("-c", COMPILE_THE_REST)
     assert printed.splitlines() == [
         "sm_80 _implicit_gemm_kernel _weight_gradient_kernel _sum_splits_kernel",
         "sm_90 _shared_tile_conv_kernel _weight_gradient_kernel _sum_splits_kernel",

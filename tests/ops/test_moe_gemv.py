@@ -1,13 +1,10 @@
 import math
-import os
-import subprocess
-import sys
-from pathlib import Path
 from typing import NamedTuple
 
 import pytest
 import torch
 
+from compiling import run_without_interpreter
 from kernelwatch_bench._gate import Tolerance, judge
 from kernelwatch_ops import moe_gemv_w4a4, moe_gemv_w4a16, quantize_nvfp4
 from suite._moe_gemv_nvfp4 import decode, encode, swizzle
@@ -310,10 +307,7 @@ for target in offline.TARGETS:
 
 
 def test_the_kernels_that_no_small_case_reaches_compile_for_every_card():
-    pytest.importorskip("triton")
-    script = [sys.executable, "-c", COMPILE_THE_REST]
-    environment = os.environ | {"TRITON_INTERPRET": "0"}
-    printed = subprocess.check_output(script, cwd=Path(__file__).parent, env=environment, text=True)
+    printed = run_without_interpreter("-c", COMPILE_THE_REST)
     assert printed.splitlines() == [
         "sm_80 _quantize_kernel _dequantize_kernel",
         "sm_90 _quantize_kernel _dequantize_kernel _moe_gemv_kernel",

@@ -1,13 +1,11 @@
 """What the suite's small cases do not compile: every option and the unsplit kernels."""
 
 import json
-import os
 import re
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
+
+from compiling import run_without_interpreter
 
 pytest.importorskip("triton")
 
@@ -33,9 +31,7 @@ print(json.dumps(compiled))
 
 
 def test_every_target_compiles_and_overlapped_launches_wait_before_they_touch_memory():
-    environment = os.environ | {"TRITON_INTERPRET": "0"}
-    printed = subprocess.check_output([sys.executable, "-c", COMPILE], cwd=Path(__file__).parent, env=environment)
-    compiled = json.loads(printed)
+    compiled = json.loads(run_without_interpreter("-c", COMPILE))
     assert {target: [name for name, _ in kernels] for target, kernels in compiled.items()} == {
         "sm_80": ["attend_kernel"],
         "sm_90": ["attend_kernel", "attend_kernel", "merge_kernel"],

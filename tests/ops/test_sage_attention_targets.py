@@ -1,21 +1,15 @@
 """Compile the kernels and options that the suite's small cases miss, in a process without the interpreter."""
 
-import os
-import subprocess
-import sys
-from pathlib import Path
-
 import pytest
 import torch
 
+from compiling import run_without_interpreter
 from kernelwatch_ops import sage_attention
 
 
 def test_the_other_modes_compile_for_every_target():
-    pytest.importorskip("triton")
-    env = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
-    done = subprocess.run([sys.executable, Path(__file__)], env=env, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
+    # The assertions are in this file's own main, and one that fails there fails this.
+    run_without_interpreter(__file__)
 
 
 def compile_other_modes(target):

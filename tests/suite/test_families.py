@@ -1,13 +1,11 @@
 """Every file in the suite gets these, with nothing to register."""
 
 import json
-import os
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
+from compiling import run_without_interpreter
 from kernelwatch_bench._record import Request
 from kernelwatch_bench._suite import module_names
 from kernelwatch_bench._worker import Worker
@@ -32,12 +30,8 @@ def test_everything_passes_the_gate(family):
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_compiles_for_every_target(family):
-    pytest.importorskip("triton")
-    env = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
-    command = [sys.executable, ROOT / "tests/ops/offline.py", family, *TARGETS]
-    done = subprocess.run(command, env=env, capture_output=True, text=True, check=False)
-    assert done.returncode == 0, done.stderr
-    assert [target for target, kernels in json.loads(done.stdout).items() if kernels] == TARGETS
+    compiled = json.loads(run_without_interpreter("offline.py", family, *TARGETS))
+    assert [target for target, kernels in compiled.items() if kernels] == TARGETS
 
 
 def test_the_recorded_listing_is_todays_suite(tmp_path):
