@@ -1,6 +1,10 @@
 import os
+import sys
+from types import SimpleNamespace
 
 import pytest
+
+from kernelwatch.cli import main
 
 
 def pytest_configure():
@@ -17,3 +21,18 @@ def pytest_runtest_setup(item):
 def private_cache(tmp_path_factory, monkeypatch):
     """Keep every test out of the user's cache folder."""
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+
+
+@pytest.fixture
+def kernelwatch(monkeypatch, capsys):
+    """Run a command in this process, which saves the second that each new one costs. A `code` of None takes any."""
+
+    def run(*arguments, code=0):
+        monkeypatch.setattr(sys, "argv", ["kernelwatch", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        out, err = capsys.readouterr()
+        assert code in (None, stop.value.code), err
+        return SimpleNamespace(code=stop.value.code, out=out, err=err)
+
+    return run

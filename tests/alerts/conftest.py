@@ -1,4 +1,3 @@
-import sys
 import time
 from types import SimpleNamespace
 
@@ -6,7 +5,6 @@ import pytest
 
 from histories import Made
 from kernelwatch.alerts import delivery
-from kernelwatch.cli import main
 from reports import HEAD, write
 from services import Services
 
@@ -33,7 +31,7 @@ def made(tmp_path):
 
 
 @pytest.fixture
-def alert(made, services, waits, tmp_path, monkeypatch, capsys):
+def alert(made, services, waits, tmp_path, monkeypatch, kernelwatch):
     """Run `kernelwatch alert` on reports and other arguments, in a project of its own and against `services`."""
     monkeypatch.chdir(made.root)
 
@@ -42,11 +40,8 @@ def alert(made, services, waits, tmp_path, monkeypatch, capsys):
             str(write(tmp_path / f"report{at}.json", each) if hasattr(each, "cases") else each)
             for at, each in enumerate(arguments)
         ]
-        monkeypatch.setattr(sys, "argv", ["kernelwatch", "alert", *words])
-        with pytest.raises(SystemExit) as ended:
-            main()
-        out, err = capsys.readouterr()
-        assert "of-the-test" not in out + err, "a secret reached the log"
-        return SimpleNamespace(code=ended.value.code, out=out, err=err)
+        done = kernelwatch("alert", *words, code=None)
+        assert "of-the-test" not in done.out + done.err, "a secret reached the log"
+        return done
 
     return run

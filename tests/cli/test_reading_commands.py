@@ -2,14 +2,11 @@ import csv
 import io
 import json
 import math
-import sys
-from types import SimpleNamespace
 
 import pytest
 
 import reports
 from histories import Made, Run
-from kernelwatch.cli import main
 from kernelwatch.results.accepted import ACCEPTED_FILE, parse_accepted
 
 
@@ -18,21 +15,6 @@ def made(tmp_path, monkeypatch):
     project = Made(tmp_path / "p")
     monkeypatch.chdir(project.root)
     return project
-
-
-@pytest.fixture
-def kernelwatch(monkeypatch, capsys):
-    """Run a command in this process, which saves the second that each new one costs."""
-
-    def run(*arguments, code=0):
-        monkeypatch.setattr(sys, "argv", ["kernelwatch", *map(str, arguments)])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        out, err = capsys.readouterr()
-        assert stop.value.code == code, err
-        return SimpleNamespace(out=out, err=err)
-
-    return run
 
 
 def strict_json(text):
