@@ -71,14 +71,21 @@ class Project:
 
 
 def find_project(
-    results: Path | None = None, repo: Path | None = None, branch: str | None = None, start: Path | None = None
+    results: Path | None = None,
+    repo: Path | None = None,
+    branch: str | None = None,
+    start: Path | None = None,
+    way_out: str = "start one with `kernelwatch init`",
 ) -> Project:
-    """Locate the project around `start`, the working folder by default. The other arguments are the user's flags."""
+    """Locate the project around `start`, the working folder by default.
+
+    The first three arguments are the user's flags. `way_out` is what the command offers a user who is in no project.
+    """
     start = (start or Path.cwd()).resolve()
     folders = [*([repo.resolve()] if repo else []), start, *start.parents]
     config_file = next((path for folder in folders for name in _CONFIG_FILES if (path := folder / name).exists()), None)
     if config_file is None and results is None:
-        raise UserError(f"no asv.conf.json in {start} or above: run this inside an asv project, or pass --results DIR")
+        raise UserError(f"no asv.conf.json in {start} or above: run this inside an asv project, or {way_out}")
     if results is not None and not results.is_dir():
         raise UserError(f"--results {results} is not a folder: give the one that holds benchmarks.json")
 

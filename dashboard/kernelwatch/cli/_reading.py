@@ -11,7 +11,7 @@ import typer
 from pydantic_core import to_json
 
 from ..errors import UserError
-from ..project import find_project
+from ..project import Project, find_project
 from ..results import History, Track, load_history
 from ..settings import matches
 from ..tables import Table
@@ -45,11 +45,15 @@ Patterns = Annotated[
 OutputFormat = Annotated[Format, typer.Option("--format", help="How to print the result.")]
 
 
+def project_to_read(results: Path | None, repo: Path | None, branch: str | None) -> Project:
+    return find_project(results, repo, branch, way_out="pass --results DIR")
+
+
 def read(results: Path | None, repo: Path | None, branch: str | None = None, strict: bool = False) -> History:
     """Load the history, and name on stderr each file that could not be read whole."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
-    history = load_history(find_project(results, repo, branch), _progress)
+    history = load_history(project_to_read(results, repo, branch), _progress)
     for path, reason in history.problems:
         warn(f"{path}: {reason}")
     if strict and history.problems:

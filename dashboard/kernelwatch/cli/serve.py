@@ -7,8 +7,7 @@ from typing import Annotated
 import typer
 
 from ..errors import UserError
-from ..project import find_project
-from ._reading import Branch, Repo, Results, _progress
+from ._reading import Branch, Repo, Results, _progress, project_to_read
 
 
 def serve(
@@ -27,7 +26,7 @@ def serve(
     from ..web import server
     from ..web.watcher import Watcher
 
-    project, prefix = find_project(results, repo, branch), server.checked_prefix(prefix)
+    project, prefix = project_to_read(results, repo, branch), server.checked_prefix(prefix)
     if reports is not None and not reports.is_dir():
         raise UserError(f"--reports {reports} is not a folder: give the one that holds the reports")
     with server.listen(host, port) as listener:
