@@ -6,7 +6,7 @@ BASE, HEAD = "a" * 40, "b" * 40
 
 
 def measured(code="one", registers=96, spills=0, error=1e-3):
-    launch = {"name": "_kernel", "grid": [8, 1, 1], "registers": registers, "spills": spills}
+    launch = {"name": "_kernel", "grid": [8, 1, 1], "registers": registers, "spills": spills, "code": code}
     return {"status": "measured", "error": error, "fingerprint": code, "launch_count": 1, "launches": [launch]}
 
 

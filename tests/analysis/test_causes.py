@@ -5,7 +5,14 @@ from kernelwatch.results import CaseEvidence, Outcome
 
 
 def outcome(fingerprint="a", *launches, **fields):
+    """Its launches are Triton's, unless one has a `code` of None."""
+    launches = [{"code": fingerprint} | launch for launch in launches or [{}]]
     return Outcome(status="measured", fingerprint=fingerprint, launches=launches, **fields)
+
+
+CUDA = {"name": "gemm", "code": None, "registers": 32, "grid": [8]}
+UNSEEN = "no change seen, but only Triton's machine code is compared"
+UNLISTED = Outcome(status="measured", fingerprint="a", launch_count=17)
 
 
 @pytest.mark.parametrize(
@@ -32,6 +39,14 @@ def outcome(fingerprint="a", *launches, **fields):
             "machine code changed: now runs on pytorch, not triton",
             True,
         ),
+        (outcome("a"), outcome("b"), "machine code changed, with the same registers and launches", True),
+        (outcome("a", {}, {"name": "memset", "code": None}),) * 2 + ("same machine code", False),
+        (outcome("a", CUDA), outcome("a", CUDA), UNSEEN, False),
+        (outcome("a", {}, CUDA), outcome("a", {}, CUDA), UNSEEN, False),
+        (UNLISTED, UNLISTED, UNSEEN, False),
+        (outcome("a", CUDA), outcome("a", CUDA | {"grid": [4]}), "launched differently: grid 8 to 4", True),
+        (outcome("a", CUDA), outcome("a", CUDA | {"registers": 40}), "machine code changed: registers 32 to 40", True),
+        (outcome("a", CUDA), outcome("b", CUDA | {"name": "renamed"}), "its launches changed", True),
     ],
 )
 def test_code_in_words(before, after, words, changed):
@@ -44,6 +59,11 @@ def test_equal_code_with_a_steady_baseline_blames_no_one():
         "unknown",
         "same machine code; the baseline moved by +0.1%; arguments or memory layout may differ",
     )
+
+
+def test_another_card_takes_no_blame_for_a_kernel_whose_code_is_unknown():
+    before, after = (CaseEvidence(implementations={"kernel": outcome("a", CUDA)}, hardware={"card": n}) for n in "12")
+    assert explain(before, after, ratio=1.1) == ("unknown", f"{UNSEEN}; it ran on another card of the same kind")
 
 
 def test_a_new_host_explains_a_host_time_whatever_the_machine_code_did():

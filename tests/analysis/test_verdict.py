@@ -99,6 +99,16 @@ def test_one_disturbed_process_neither_hides_nor_makes_a_regression():
     assert kinds(verdict_of(case(time=[*pairs(1), *pairs(3, rounds=1)]))) == []
 
 
+@pytest.mark.parametrize(
+    ("settings", "code", "kind"),
+    [("", None, "unchanged"), ('build = "make"', None, "regressed"), ('build = "make"', "one", "unchanged")],
+)
+def test_a_built_kernel_without_a_hash_is_not_taken_for_equal_code(settings, code, kind):
+    side = measured() | {"launches": [{"name": "gemm", "code": code}]}
+    [row] = judge([report(case(ratio=1.025, base=side, head=side))], parse_settings(settings)).rows
+    assert row.kind == kind
+
+
 @pytest.mark.parametrize("made", [case(ratio=1.07, clock="wall"), case(time=pairs(1.025))])
 def test_the_wall_clock_and_equal_code_get_wider_thresholds_unless_a_rule_says_otherwise(made):
     assert kinds(verdict_of(made)) == []

@@ -12,6 +12,8 @@ from .files import BadFile, parse_object, read_bytes
 
 SUFFIX = ".evidence.jsonl"
 _FORMAT = 1
+# The driver's own work, which has no code that a commit could edit.
+_COPIES = ("memcpy", "memset")
 
 
 class _Line(BaseModel):
@@ -40,6 +42,11 @@ class Outcome(_Line):
     fingerprint: str | None = None
     launch_count: int | None = None
     launches: tuple[Launch, ...] = ()
+
+    @property
+    def is_all_hashed(self) -> bool:
+        """Whether the fingerprint is known to cover every instruction. Kernels that are not Triton's enter by name."""
+        return bool(self.launches) and all(launch.code or launch.name in _COPIES for launch in self.launches)
 
 
 class Conditions(_Line):

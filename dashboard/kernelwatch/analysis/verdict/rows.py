@@ -11,7 +11,7 @@ from ...results import KERNEL, series_name
 from ...results.accepted import Entry
 from ...settings import Settings
 from ...text import counted
-from ..causes import code_changed, describe_code, lost_accuracy
+from ..causes import code_changed, describe_code, is_same_code, lost_accuracy
 from .intervals import Estimate, Sample, estimates
 from .report import CaseReport, Measure, Pair, Report
 
@@ -97,7 +97,9 @@ def _estimates(report: Report, settings: Settings, measure: Measure) -> dict[int
         if not (pairs and case.base.status == case.head.status == "measured"):
             continue
         wall, changed = case.clock == "wall", code_changed(case.base, case.head)
-        least = _LEAST_ON_WALL_CLOCK if wall else _LEAST_ON_SAME_CODE if changed is False else 0
+        # With nothing to build, a kernel that has no hash is a library's, and both sides load the same libraries.
+        same = changed is False and (not settings.build or is_same_code(case.base, case.head))
+        least = _LEAST_ON_WALL_CLOCK if wall else _LEAST_ON_SAME_CODE if same else 0
         threshold = math.log1p(floored[least].threshold_for(_series(case, measure), runner, measure))
         ratios = [math.log(pair.head / pair.base) for pair in pairs]
         # Host times are too noisy to clear one by one, so only those that look changed are followed up.

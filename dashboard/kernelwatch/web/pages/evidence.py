@@ -45,13 +45,14 @@ def _facts(side: Side) -> dict[str, str]:
     outcome = side.outcome
     if outcome is None:
         return {}
+    covers = "" if outcome.is_all_hashed else " (Triton's only)"
     facts: dict[str, object] = {
         "status": f"{outcome.status}: {outcome.reason}" if outcome.reason else outcome.status,
         "time": _rounds(outcome.rounds),
         "host cost": _rounds(side.case.host_rounds) if side.case else None,
         "error": None if outcome.error is None else quantity(outcome.error, "relative error"),
         "backend": outcome.backend,
-        "machine code": outcome.fingerprint,
+        "machine code": outcome.fingerprint and outcome.fingerprint + covers,
         "launches": outcome.launch_count,
     }
     for number, launch in enumerate(outcome.launches, 1):
