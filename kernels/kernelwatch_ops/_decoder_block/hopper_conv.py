@@ -13,8 +13,9 @@ from triton.experimental.gluon import language as gl
 from triton.experimental.gluon.language.nvidia import hopper
 from triton.experimental.gluon.language.nvidia.hopper import async_copy
 
-from .triton_common import await_earlier_kernels, cdiv
-from .triton_launch import launch
+from .._integers import cdiv
+from .._launch import launch
+from .triton_common import await_earlier_kernels
 
 BLOCK = 64
 MOST_TAPS = 32
@@ -207,8 +208,7 @@ def convolve(
         _shared_tile_conv_kernel,
         (cdiv(voxels, height) * (channels_out // BLOCK), 1, 1),
         (feats, weight, bias, out, *(tiles or (table, None, None, None))),
-        (voxels,),
-        (feats.stride(0), height if tiles else table.stride(0)),
+        (voxels, feats.stride(0), height if tiles else table.stride(0)),
         TAPS=table.shape[0],
         IN=feats.shape[1],
         OUT=channels_out,

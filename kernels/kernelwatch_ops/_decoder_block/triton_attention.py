@@ -8,8 +8,9 @@ import triton
 import triton.language as tl
 
 from .._device import Card, card_of
-from .triton_common import await_earlier_kernels, cdiv, dot_precision, next_power_of_2
-from .triton_launch import launch
+from .._integers import cdiv, next_power_of_2
+from .._launch import launch
+from .triton_common import await_earlier_kernels, dot_precision
 
 LOG2_E = math.log2(math.e)
 
@@ -172,12 +173,12 @@ def attend(
     width = max(16, next_power_of_2(dim))
     tiling = _tiling(card_of(q.device), width, q.itemsize, max_seqlen_k, cdiv(longest, 64) * heads * sequences)
     tiles = cdiv(longest, tiling.queries)
+    strides = q.stride()[:2], k.stride()[:2], v.stride()[:2]
     launch(
         _varlen_attention_kernel,
         (heads * tiles * sequences, 1, 1),
         (q, k, v, cu_seqlens_q, cu_seqlens_k, out, log_totals),
-        (abs(scale) * LOG2_E or 1.0, q_tokens, k_tokens, sequences, tiles),
-        (q.stride()[:2], k.stride()[:2], v.stride()[:2]),
+        (abs(scale) * LOG2_E or 1.0, q_tokens, k_tokens, sequences, tiles, *strides),
         # The kernel scales each row's maximum, which takes a positive factor, so the sign is applied first.
         SIGN=(scale > 0) - (scale < 0),
         HEADS=heads,

@@ -8,9 +8,10 @@ import triton
 import triton.language as tl
 
 from .._device import Card, card_of
+from .._integers import cdiv, next_power_of_2
+from .._launch import launch
 from .triton_attention import LOG2_E, clear_unowned_rows, load_rows, span, store_rows
-from .triton_common import await_earlier_kernels, cdiv, dot_precision, next_power_of_2
-from .triton_launch import launch
+from .triton_common import await_earlier_kernels, dot_precision
 
 _DOT_ROWS = 32
 
@@ -182,12 +183,12 @@ def gradients(
     tiling = _tiling(card_of(q.device), width, q.itemsize)
     q_tiles = max(1, cdiv(min(max_seqlen_q, q_tokens), tiling.own))
     k_tiles = max(1, cdiv(min(max_seqlen_k, k_tokens), tiling.own))
+    strides = q.stride()[:2], k.stride()[:2], v.stride()[:2]
     launch(
         _attention_gradients_kernel,
         ((heads * q_tiles + kv_heads * k_tiles) * sequences, 1, 1),
         (q, k, v, d_out, log_totals, row_dots, cu_seqlens_q, cu_seqlens_k, *written),
-        (scale, scale * LOG2_E, q_tokens, k_tokens, sequences, q_tiles, k_tiles),
-        (q.stride()[:2], k.stride()[:2], v.stride()[:2]),
+        (scale, scale * LOG2_E, q_tokens, k_tokens, sequences, q_tiles, k_tiles, *strides),
         HEADS=heads,
         KV_HEADS=kv_heads,
         DIM=dim,

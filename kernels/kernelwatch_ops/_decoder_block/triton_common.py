@@ -7,15 +7,6 @@ import triton.language as tl
 from .._device import card_of
 
 
-# Triton's own two take microseconds on the host, since they are wrapped for use in kernels.
-def cdiv(dividend: int, divisor: int) -> int:
-    return (dividend + divisor - 1) // divisor
-
-
-def next_power_of_2(value: int) -> int:
-    return 1 << (value - 1).bit_length()
-
-
 def dot_precision(tensor: torch.Tensor) -> str:
     """Multiply fp32 in full, unless the user has allowed TF32 for PyTorch's own products."""
     allowed = tensor.dtype == torch.float32 and torch.backends.cuda.matmul.fp32_precision == "tf32"

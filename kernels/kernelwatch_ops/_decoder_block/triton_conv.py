@@ -9,9 +9,10 @@ import triton
 import triton.language as tl
 
 from .._device import Card, card_of
+from .._integers import cdiv, next_power_of_2
+from .._launch import launch
 from . import hopper_conv
-from .triton_common import await_earlier_kernels, cdiv, dot_precision, next_power_of_2
-from .triton_launch import launch
+from .triton_common import await_earlier_kernels, dot_precision
 
 
 @triton.jit(do_not_specialize=["voxels"])
@@ -135,8 +136,7 @@ def convolve(
         _implicit_gemm_kernel,
         (tile_count * cdiv(channels_out, tiling.out), 1, 1),
         (feats, weight, bias, out, *(tiles or (table, None, None, None))),
-        (voxels,),
-        (feats.stride(0), height if tiles else table.stride(0)),
+        (voxels, feats.stride(0), height if tiles else table.stride(0)),
         TAPS=table.shape[0],
         IN=channels_in,
         OUT=channels_out,

@@ -5,8 +5,9 @@ import triton
 import triton.language as tl
 
 from .._device import card_of
-from .triton_common import await_earlier_kernels, cdiv, next_power_of_2
-from .triton_launch import launch
+from .._integers import cdiv, next_power_of_2
+from .._launch import launch
+from .triton_common import await_earlier_kernels
 
 _TILE_ELEMENTS = 2048
 
@@ -98,8 +99,7 @@ def normalize(
         _layer_norm_kernel,
         (cdiv(voxels, height), 1, 1),
         (feats, weight, bias, out),
-        (eps, voxels),
-        (feats.stride(0),),
+        (eps, voxels, feats.stride(0)),
         CHANNELS=channels,
         BLOCK_ROWS=height,
         BLOCK_CHANNELS=width,
@@ -123,8 +123,7 @@ def gradients(
         _layer_norm_gradients_kernel,
         (programs, 1, 1),
         (feats, weight, d_out, d_feats, partials),
-        (eps, voxels),
-        (feats.stride(0), d_out.stride(0)),
+        (eps, voxels, feats.stride(0), d_out.stride(0)),
         CHANNELS=channels,
         BLOCK_ROWS=height,
         BLOCK_CHANNELS=width,

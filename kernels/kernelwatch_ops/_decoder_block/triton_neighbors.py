@@ -9,8 +9,9 @@ import triton
 import triton.language as tl
 
 from .._device import card_of
-from .triton_common import await_earlier_kernels, cdiv, next_power_of_2
-from .triton_launch import launch
+from .._integers import cdiv, next_power_of_2
+from .._launch import launch
+from .triton_common import await_earlier_kernels
 
 # A whole wavefront on AMD. With one warp a program, a probe loop waits only for its own longest chain.
 _PROBES = 64
@@ -121,15 +122,14 @@ def find_neighbors(
     taps, padded = table.shape
     capacity = next_power_of_2(_SLOTS_PER_VOXEL * voxels)
     slots = coords.new_full((capacity,), -1)
-    numbers, last_slot = (voxels, *grid), capacity - 1
+    sizes = (voxels, *grid, capacity - 1)
     programs = cdiv(voxels, _PROBES)
-    launch(_insert_voxels_kernel, (programs, 1, 1), (coords, slots), numbers, (last_slot,), BLOCK=_PROBES, num_warps=1)
+    launch(_insert_voxels_kernel, (programs, 1, 1), (coords, slots), sizes, BLOCK=_PROBES, num_warps=1)
     launch(
         _look_up_neighbors_kernel,
         (padded // _PROBES, taps, 1),
         (coords, slots, table),
-        numbers,
-        (last_slot,),
+        sizes,
         KERNEL=tuple(kernel_size),
         DILATION=tuple(dilation),
         BLOCK=_PROBES,
@@ -216,9 +216,7 @@ def sort_into_tiles(
     final = sorted_table, taps, counts, rows
     takes_turns = tiles > card_of(table.device).multiprocessors
     listed = [torch.empty_like(tensor) for tensor in final] if takes_turns else final
-    launch(
-        _list_taps_kernel, (tiles, 1, 1), (table, order, *listed), (voxels,), (padded,), TAPS=tap_count, HEIGHT=height
-    )
+    launch(_list_taps_kernel, (tiles, 1, 1), (table, order, *listed), (voxels, padded), TAPS=tap_count, HEIGHT=height)
     if takes_turns:
         # With the longest lists first, the short ones fill the gaps and the multiprocessors finish together.
         schedule = listed[2].argsort(descending=True, stable=True)

@@ -8,8 +8,9 @@ import triton
 import triton.language as tl
 
 from .._device import Card, card_of
-from .triton_common import await_earlier_kernels, cdiv, dot_precision, next_power_of_2
-from .triton_launch import launch
+from .._integers import cdiv, next_power_of_2
+from .._launch import launch
+from .triton_common import await_earlier_kernels, dot_precision
 
 _SUM_BLOCK = 512
 
@@ -117,8 +118,7 @@ def parameter_gradients(feats: torch.Tensor, d_out: torch.Tensor, table: torch.T
         _weight_gradient_kernel,
         (blocks, splits, 1),
         (feats, d_out, table, partials),
-        (voxels,),
-        (feats.stride(0), d_out.stride(0), table.stride(0)),
+        (voxels, feats.stride(0), d_out.stride(0), table.stride(0)),
         TAPS=taps,
         IN=channels_in,
         OUT=channels_out,
@@ -131,4 +131,4 @@ def parameter_gradients(feats: torch.Tensor, d_out: torch.Tensor, table: torch.T
     )
     if splits > 1:
         grid = cdiv(elements, _SUM_BLOCK), 1, 1
-        launch(_sum_splits_kernel, grid, (partials, flat), (splits,), (elements,), BLOCK=_SUM_BLOCK)
+        launch(_sum_splits_kernel, grid, (partials, flat), (splits, elements), BLOCK=_SUM_BLOCK)

@@ -6,6 +6,7 @@ from triton.experimental.gluon import language as gl
 from triton.language.extra.cuda import gdc_launch_dependents, gdc_wait
 
 from .._device import card_of
+from .._launch import launch
 from .hopper_prefetch import prefetch_first_stage, prefetch_tokens
 from .hopper_routing import count_ahead, has_strays, load_window, pair_offset, place_of, seat_layout, take_seats
 from .hopper_tile import SEATS, Tile, multiply
@@ -39,12 +40,14 @@ def _moe_gemv_hopper_kernel(
     QUANTIZE: gl.constexpr,
     BY_EXPERT: gl.constexpr,
     WINDOW: gl.constexpr,
+    OVERLAP: gl.constexpr,
 ) -> None:
     """A program for each tile and slot.
 
     A slot is either an expert, and serves all its pairs, eight to a pass; or it is a pair, and every eighth pair on
     an expert serves the seven behind it too.
     """
+    gl.static_assert(OVERLAP)
     TILES: gl.constexpr = (N + 127) // 128 * 2
     OUT: gl.constexpr = seat_layout(2, gl.num_warps())
     i_tile = gl.program_id(0) % TILES
@@ -143,22 +146,12 @@ def moe_gemv(
     programs = 2 * scale_tiles(rows, width)[0] * (experts if by_expert else pairs)
     # Eight warps keep a multiprocessor busy: as one program if there are no more, or else as several.
     warps = 8 if programs <= card_of(x.device).multiprocessors and width >= 1024 else 4
-    _moe_gemv_hopper_kernel[(programs,)](
-        x,
-        x_scales,
-        weights,
-        weight_scales,
-        alpha,
-        expert_idx,
-        out,
-        pairs=pairs,
-        experts=experts,
-        x_stride=x.stride(0),
-        weights_stride=weights.stride(0),
-        scales_stride=weight_scales.stride(0),
-        alpha_stride=alpha.stride(0),
-        idx_strides=expert_idx.stride(),
-        out_strides=out.stride()[:2],
+    strides = x.stride(0), weights.stride(0), weight_scales.stride(0), alpha.stride(0)
+    launch(
+        _moe_gemv_hopper_kernel,
+        (programs, 1, 1),
+        (x, x_scales, weights, weight_scales, alpha, expert_idx, out),
+        (pairs, experts, *strides, expert_idx.stride(), out.stride()[:2]),
         TOP_K=expert_idx.shape[1],
         N=rows,
         K=width,
@@ -166,5 +159,4 @@ def moe_gemv(
         BY_EXPERT=by_expert,
         WINDOW=_SHORT_WINDOW.value if few_pairs else _LONG_WINDOW,
         num_warps=warps,
-        launch_pdl=True,
     )

@@ -3,11 +3,15 @@
 Everything is done on the bits, because neither sm_80 nor the interpreter can be trusted with fp8.
 """
 
+from typing import Any
+
 import torch
 import triton
 import triton.language as tl
 
-from .layout import TILE_ROWS, scale_tiles
+from .._integers import cdiv
+from .._launch import launch
+from .layout import TILE_ROWS
 
 
 @triton.jit
@@ -148,19 +152,21 @@ _ROWS = 16
 _COLUMNS = 256
 
 
+def _launch_over(
+    kernel: Any, tensors: tuple[torch.Tensor, ...], strides: tuple[int, ...], shape: torch.Size, covered_rows: int
+) -> None:
+    """Launch a program for each block of a stack of matrices, down to `covered_rows` of each."""
+    matrices, rows, width = shape
+    down, across = cdiv(covered_rows, _ROWS), cdiv(width, _COLUMNS)
+    grid = matrices * down * across, 1, 1
+    launch(kernel, grid, tensors, (rows, down, across, *strides), WIDTH=width, ROWS=_ROWS, COLUMNS=_COLUMNS)
+
+
 def quantize(x: torch.Tensor, packed: torch.Tensor, scales: torch.Tensor) -> None:
-    matrices, rows, width = x.shape
-    down, across = scale_tiles(rows, width)[0] * TILE_ROWS // _ROWS, -(-width // _COLUMNS)
     strides = (*x.stride()[:2], *packed.stride()[:2], scales.stride(0))
-    _quantize_kernel[(matrices * down * across,)](
-        x, packed, scales, rows, down, across, *strides, WIDTH=width, ROWS=_ROWS, COLUMNS=_COLUMNS
-    )
+    _launch_over(_quantize_kernel, (x, packed, scales), strides, x.shape, cdiv(x.shape[1], TILE_ROWS) * TILE_ROWS)
 
 
 def dequantize(packed: torch.Tensor, scales: torch.Tensor, out: torch.Tensor) -> None:
-    matrices, rows, width = out.shape
-    down, across = -(-rows // _ROWS), -(-width // _COLUMNS)
     strides = (*packed.stride()[:2], scales.stride(0))
-    _dequantize_kernel[(matrices * down * across,)](
-        packed, scales, out, rows, down, across, *strides, WIDTH=width, ROWS=_ROWS, COLUMNS=_COLUMNS
-    )
+    _launch_over(_dequantize_kernel, (packed, scales, out), strides, out.shape, out.shape[1])

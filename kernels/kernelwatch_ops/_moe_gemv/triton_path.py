@@ -4,6 +4,8 @@ import torch
 import triton
 import triton.language as tl
 
+from .._integers import cdiv
+from .._launch import launch
 from .triton_nvfp4 import decode, encode, load_decoded
 
 # Pairs look for company on their expert among this many neighbours.
@@ -95,25 +97,12 @@ def moe_gemv(
 ) -> None:
     experts, rows, row_bytes = weights.shape
     pairs = expert_idx.numel()
-    _moe_gemv_kernel[(pairs * -(-rows // _BLOCK_N),)](
-        x,
-        x_scales,
-        weights,
-        weight_scales,
-        alpha,
-        expert_idx,
-        out,
-        pairs=pairs,
-        experts=experts,
-        x_stride=x.stride(0),
-        weights_expert_stride=weights.stride(0),
-        weights_row_stride=weights.stride(1),
-        scales_stride=weight_scales.stride(0),
-        alpha_stride=alpha.stride(0),
-        idx_token_stride=expert_idx.stride(0),
-        idx_route_stride=expert_idx.stride(1),
-        out_token_stride=out.stride(0),
-        out_route_stride=out.stride(1),
+    strides = x.stride(0), *weights.stride()[:2], weight_scales.stride(0), alpha.stride(0)
+    launch(
+        _moe_gemv_kernel,
+        (pairs * cdiv(rows, _BLOCK_N), 1, 1),
+        (x, x_scales, weights, weight_scales, alpha, expert_idx, out),
+        (pairs, experts, *strides, *expert_idx.stride(), *out.stride()[:2]),
         TOP_K=expert_idx.shape[1],
         N=rows,
         K=2 * row_bytes,

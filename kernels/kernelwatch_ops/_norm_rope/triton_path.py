@@ -1,5 +1,6 @@
 """norm-rope as one Triton launch."""
 
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 import torch
@@ -8,9 +9,11 @@ import triton.language as tl
 from triton.language.extra.cuda import gdc_launch_dependents, gdc_wait
 
 from .._device import Card, card_of
+from .._integers import cdiv
+from .._launch import launch
 
 
-class _Launch(NamedTuple):
+class _Plan(NamedTuple):
     rows: int
     warps: int
     release: Literal["at once", "after the wait", "after the loads"]
@@ -18,16 +21,17 @@ class _Launch(NamedTuple):
     eviction: str = ""
 
 
-def _launch_for(rows: int, dim: int, card: Card) -> _Launch:
+@lru_cache(maxsize=1024)
+def _plan(rows: int, dim: int, card: Card) -> _Plan:
     if rows <= card.multiprocessors:
         # Latency is all that counts, so spread the heads as thinly as they go.
-        return _Launch(rows=4, warps=2, release="at once")
+        return _Plan(rows=4, warps=2, release="at once")
     if rows <= 8 * card.multiprocessors:
-        return _Launch(rows=8, warps=2, release="at once")
+        return _Plan(rows=8, warps=2, release="at once")
     # q is read once, and the L2 is better spent on the output, as long as that fits.
     eviction = "evict_first" if rows * dim <= 2**23 else ""
     fills_card = rows * dim > 8192 * card.multiprocessors
-    return _Launch(rows=16, warps=4, release="after the loads" if fills_card else "after the wait", eviction=eviction)
+    return _Plan(rows=16, warps=4, release="after the loads" if fills_card else "after the wait", eviction=eviction)
 
 
 @triton.jit(do_not_specialize=["rows", "table_rows"])
@@ -50,6 +54,7 @@ def _norm_rope_kernel(
     ROWS: tl.constexpr,
     RELEASE: tl.constexpr,
     EVICTION: tl.constexpr,
+    OVERLAP: tl.constexpr,
 ) -> None:
     # A row is one head of one token. It is read in chunks as wide as the rotation, so that no lane idles at D 192,
     # every chunk has the same layout, and nothing passes through shared memory.
@@ -61,12 +66,12 @@ def _norm_rope_kernel(
     q += o_token * q_token_stride + o_head * q_head_stride + o_channel
     out += o_token * out_token_stride + o_head * out_head_stride + o_channel
 
-    if RELEASE == "at once":
+    if OVERLAP and RELEASE == "at once":
         gdc_launch_dependents()
-    if RELEASE != "never":
+    if OVERLAP:
         # Only the launch overlaps the kernel before: no memory is touched until that has finished.
         gdc_wait()
-    if RELEASE == "after the wait":
+    if OVERLAP and RELEASE == "after the wait":
         gdc_launch_dependents()
     position = tl.load(positions + o_token * positions_stride, mask=m_row, other=0).to(tl.int64)
     tail = tl.load(q + PLAIN, mask=m_row, other=0.0, eviction_policy=EVICTION).to(tl.float32)
@@ -81,7 +86,7 @@ def _norm_rope_kernel(
     for i in tl.static_range(len(chunks)):
         squares += chunks[i] * chunks[i]
     scale = tl.rsqrt(tl.sum(squares, 1, keep_dims=True) * (1.0 / DIM) + eps)
-    if RELEASE == "after the loads":
+    if OVERLAP and RELEASE == "after the loads":
         gdc_launch_dependents()
     for i in tl.static_range(len(chunks)):
         tl.store(out + 64 * i, chunks[i] * scale, mask=m_row & (64 * i + o_channel < PLAIN))
@@ -95,28 +100,17 @@ def _norm_rope_kernel(
 def norm_rope(q: torch.Tensor, freqs_cis: torch.Tensor, positions: torch.Tensor, eps: float, out: torch.Tensor) -> None:
     tokens, heads, dim = q.shape
     rows = tokens * heads
-    card = card_of(q.device)
-    launch = _launch_for(rows, dim, card)
-    overlap = card.capability >= 90
-    _norm_rope_kernel[(-(-rows // launch.rows),)](
-        q,
-        freqs_cis,
-        positions,
-        out,
-        eps,
-        rows=rows,
-        table_rows=freqs_cis.shape[0],
-        q_token_stride=q.stride(0),
-        q_head_stride=q.stride(1),
-        out_token_stride=out.stride(0),
-        out_head_stride=out.stride(1),
-        freqs_stride=freqs_cis.stride(0),
-        positions_stride=positions.stride(0),
+    plan = _plan(rows, dim, card_of(q.device))
+    strides = (*q.stride()[:2], *out.stride()[:2], freqs_cis.stride(0), positions.stride(0))
+    launch(
+        _norm_rope_kernel,
+        (cdiv(rows, plan.rows), 1, 1),
+        (q, freqs_cis, positions, out),
+        (eps, rows, freqs_cis.shape[0], *strides),
         HEADS=heads,
         DIM=dim,
-        ROWS=launch.rows,
-        RELEASE=launch.release if overlap else "never",
-        EVICTION=launch.eviction,
-        num_warps=launch.warps,
-        **({"launch_pdl": True} if overlap else {}),
+        ROWS=plan.rows,
+        RELEASE=plan.release,
+        EVICTION=plan.eviction,
+        num_warps=plan.warps,
     )

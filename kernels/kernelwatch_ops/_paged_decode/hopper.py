@@ -235,7 +235,9 @@ def attend_kernel(
     K_SLOT_STRIDE: gl.constexpr,
     V_SLOT_STRIDE: gl.constexpr,
     STAGES: gl.constexpr,
+    OVERLAP: gl.constexpr,
 ) -> None:
+    gl.static_assert(OVERLAP)
     DTYPE: gl.constexpr = q.dtype.element_ty
     ITEM: gl.constexpr = DTYPE.primitive_bitwidth // 8
     WARPS: gl.constexpr = gl.num_warps()
@@ -368,7 +370,9 @@ def merge_kernel(
     BLOCK_DIM: gl.constexpr,
     SLICE: gl.constexpr,
     SPREAD: gl.constexpr,
+    OVERLAP: gl.constexpr,
 ) -> None:
+    gl.static_assert(OVERLAP)
     if SPREAD:
         # These programs are placed while the attention's still run, and would crowd onto the few idle multiprocessors.
         # Holding shared memory lets only three fit on each.

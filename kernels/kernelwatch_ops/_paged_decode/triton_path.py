@@ -5,6 +5,8 @@ from types import ModuleType
 import torch
 
 from .._device import card_of
+from .._integers import cdiv
+from .._launch import launch
 from .._workspace import Workspace, scratch
 from . import hopper, portable
 from .plan import hopper_plan, portable_plan
@@ -13,11 +15,11 @@ from .problem import Problem
 
 def _suits_hopper(problem: Problem) -> bool:
     """Its copies move 16 aligned bytes, and Triton knows only whether an address or a stride divides by 16."""
-    combined = problem.k.shape[1] | problem.k.shape[3]
-    for tensor in (problem.q, problem.k, problem.v):
-        combined |= tensor.data_ptr()
-        for stride in tensor.stride()[:-1]:
-            combined |= stride
+    q, k, v = problem[:3]
+    _, page_size, _, dim = k.shape
+    combined = page_size | dim | q.data_ptr() | k.data_ptr() | v.data_ptr()
+    for stride in q.stride()[:-1] + k.stride()[:-1] + v.stride()[:-1]:
+        combined |= stride
     return combined % 16 == 0
 
 
@@ -33,8 +35,8 @@ def paged_decode(problem: Problem, workspace: Workspace | None) -> None:
     kernels: ModuleType
     if card.capability == 90 and _suits_hopper(problem):
         kernels, plan = hopper, hopper_plan(*shapes)
-        attend_settings = {"STAGES": plan.stages, "launch_pdl": True}
-        merge_settings = {"SPREAD": plan.spread_merge, "launch_pdl": True}
+        attend_settings = {"STAGES": plan.stages}
+        merge_settings = {"SPREAD": plan.spread_merge}
     else:
         kernels, plan = portable, portable_plan(*shapes)
         attend_settings, merge_settings = {"num_stages": plan.stages}, {}
@@ -44,27 +46,12 @@ def paged_decode(problem: Problem, workspace: Workspace | None) -> None:
         shares = batch * heads * plan.splits
         sums = scratch(workspace, "decode sums", shares * plan.block_dim, torch.float32, device)
         stats = scratch(workspace, "decode stats", shares * 2, torch.float32, device)
-    kernels.attend_kernel[(batch * kv_heads, plan.splits, -(-group // plan.block_group))](
-        q,
-        k,
-        v,
-        page_table,
-        seq_lens,
-        out,
-        lse,
-        sums,
-        stats,
-        scale,
-        window,
-        soft_cap,
-        pages,
-        table_width,
-        table_stride=page_table.stride(0),
-        lengths_stride=seq_lens.stride(0),
-        q_strides=q.stride(),
-        k_strides=k.stride(),
-        v_strides=v.stride(),
-        out_strides=out.stride(),
+    strides = page_table.stride(0), seq_lens.stride(0), q.stride(), k.stride(), v.stride(), out.stride()
+    launch(
+        kernels.attend_kernel,
+        (batch * kv_heads, plan.splits, cdiv(group, plan.block_group)),
+        (q, k, v, page_table, seq_lens, out, lse, sums, stats),
+        (scale, window, soft_cap, pages, table_width, *strides),
         KV_HEADS=kv_heads,
         GROUP=group,
         DIM=dim,
@@ -78,12 +65,11 @@ def paged_decode(problem: Problem, workspace: Workspace | None) -> None:
         **attend_settings,
     )
     if plan.splits > 1:
-        kernels.merge_kernel[(batch * heads, -(-dim // plan.merge_slice))](
-            sums,
-            stats,
-            out,
-            lse,
-            out.stride(),
+        launch(
+            kernels.merge_kernel,
+            (batch * heads, cdiv(dim, plan.merge_slice), 1),
+            (sums, stats, out, lse),
+            (out.stride(),),
             HEADS=heads,
             DIM=dim,
             SPLITS=plan.splits,

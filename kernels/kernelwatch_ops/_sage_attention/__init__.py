@@ -10,7 +10,7 @@ from .._device import HAS_TRITON, launching_on, runs_triton
 from .._tracing import traceable
 from .._workspace import Workspace, scratch
 from . import torch_path
-from .problem import KEY_TILE, Problem, scratch_bytes
+from .problem import KEY_TILE, Problem, scratch_words
 
 if HAS_TRITON:
     from . import triton_path
@@ -116,8 +116,8 @@ def sage_attention(
     elif q.numel():
         memory = None
         if keys > KEY_TILE and runs_triton(q):
-            size = scratch_bytes(batch * kv_heads, keys, dim, pv_mode)
-            memory = scratch(workspace, "sage_attention", size, torch.uint8, device)
+            size = scratch_words(batch * kv_heads, keys, dim, pv_mode)
+            memory = scratch(workspace, "sage_attention", size, torch.float32, device)
         _sage_attention(q, k, v, out, lse, memory, heads_first, sm_scale, diagonal, pv_mode)
     return out if lse is None else (out, lse)
 

@@ -3,6 +3,8 @@
 import triton
 import triton.language as tl
 
+from .._integers import cdiv, next_power_of_2
+from .._launch import launch
 from . import steps
 from .problem import Problem, padded
 
@@ -76,24 +78,14 @@ def attend(problem: Problem) -> None:
     q, k, v, out, lse, sm_scale, diagonal, pv_mode = problem
     batch, heads, queries, dim = q.shape
     _, kv_heads, keys, _ = k.shape
-    block_k = max(triton.next_power_of_2(keys), 32 if pv_mode == "fp8" else 16)
+    block_k = max(next_power_of_2(keys), 32 if pv_mode == "fp8" else 16)
     block_q = 16 if queries <= 16 else 64
-    _sage_fused_kernel[(batch * heads * triton.cdiv(queries, block_q),)](
-        q,
-        k,
-        v,
-        out,
-        lse,
-        q_strides=q.stride()[:3],
-        k_strides=k.stride()[:3],
-        v_strides=v.stride()[:3],
-        out_strides=out.stride()[:3],
-        queries=queries,
-        keys=keys,
-        diagonal=diagonal,
-        sm_scale=sm_scale,
-        heads=heads,
-        group=heads // kv_heads,
+    strides = q.stride()[:3], k.stride()[:3], v.stride()[:3], out.stride()[:3]
+    launch(
+        _sage_fused_kernel,
+        (batch * heads * cdiv(queries, block_q), 1, 1),
+        (q, k, v, out, lse),
+        (*strides, queries, keys, diagonal, sm_scale, heads, heads // kv_heads),
         DIM=dim,
         PV_MODE=pv_mode,
         BLOCK_Q=block_q,

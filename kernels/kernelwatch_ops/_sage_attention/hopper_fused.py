@@ -1,7 +1,5 @@
 """The one-launch kernel for Hopper, in Gluon: every load starts at once, and K is quantised while the rest arrive."""
 
-import torch
-import triton
 from triton.experimental import gluon
 from triton.experimental.gluon import language as gl
 from triton.experimental.gluon.language.nvidia.hopper import (
@@ -12,6 +10,8 @@ from triton.experimental.gluon.language.nvidia.hopper import (
 )
 
 from .._device import Card
+from .._integers import cdiv, next_power_of_2
+from .._launch import launch
 from . import half_pairs, steps
 from .problem import Problem, is_aligned, padded
 
@@ -65,7 +65,11 @@ def _sage_hopper_fused_kernel(
     BLOCK_DIM: gl.constexpr,
     BLOCKS: gl.constexpr,
     FULL_TILE: gl.constexpr,
+    TOKEN_STRIDES: gl.constexpr,
+    OVERLAP: gl.constexpr,
 ) -> None:
+    """The token strides of q, k, v and out are constants, which turns a tile's addresses into offsets from one."""
+    gl.static_assert(OVERLAP)
     DTYPE: gl.constexpr = q.dtype.element_ty
     SCORES: gl.constexpr = gl.NVMMADistributedLayout([3, 0], [4, 1], [16, BLOCK_K, 32])
     RESULT: gl.constexpr = gl.NVMMADistributedLayout([3, 0], [4, 1], [16, BLOCK_DIM, 16])
@@ -94,13 +98,13 @@ def _sage_hopper_fused_kernel(
     gl.inline_asm_elementwise(
         "griddepcontrol.wait; griddepcontrol.launch_dependents; // $0", "=r", [], gl.int32, is_pure=False, pack=1
     )
-    _start_copy(k_shared, k, k_strides[2], o_key, keys, o_dim, DIM)
-    _start_copy(q_shared.index(0), q, q_strides[2], o_copied, queries, o_dim, DIM)
-    _start_copy(v_shared, v, v_strides[2], o_key, keys, o_dim, DIM)
+    _start_copy(k_shared, k, TOKEN_STRIDES[1], o_key, keys, o_dim, DIM)
+    _start_copy(q_shared.index(0), q, TOKEN_STRIDES[0], o_copied, queries, o_dim, DIM)
+    _start_copy(v_shared, v, TOKEN_STRIDES[2], o_key, keys, o_dim, DIM)
     async_copy.wait_group(2)
     k_tile = k_shared.load(COALESCED)
     for i_block in gl.static_range(1, BLOCKS):
-        _start_copy(q_shared.index(i_block), q, q_strides[2], o_copied + i_block * _BLOCK_Q, queries, o_dim, DIM)
+        _start_copy(q_shared.index(i_block), q, TOKEN_STRIDES[0], o_copied + i_block * _BLOCK_Q, queries, o_dim, DIM)
 
     if k_tile.dtype == gl.float16:
         k_rounded, k_scale, mean = half_pairs.quantize_keys(k_tile, keys, o_key < keys)
@@ -136,7 +140,7 @@ def _sage_hopper_fused_kernel(
         # Through the block's own buffer, to leave as whole rows.
         q_shared.index(i_block).store(result.to(DTYPE))
         whole_rows = q_shared.index(i_block).load(COALESCED)
-        steps.store_rows(out, out_strides[2], o_copied + i_block * _BLOCK_Q, queries, o_dim, DIM, whole_rows)
+        steps.store_rows(out, TOKEN_STRIDES[3], o_copied + i_block * _BLOCK_Q, queries, o_dim, DIM, whole_rows)
         if lse is not None:
             shift = steps.smoothing_shift(q_tile, gl.convert_layout(mean, gl.SliceLayout(0, Q_OPERAND)), sm_scale)
             row_lse = steps.log_sum_exp(top, weight, PV_MODE) + gl.convert_layout(shift, PER_QUERY)
@@ -148,35 +152,20 @@ def suits(problem: Problem) -> bool:
     return problem.multiplies_v_as_given and q.shape[3] % 8 == 0 and all(map(is_aligned, (q, k, v, out)))
 
 
-def _strides(tensor: torch.Tensor) -> tuple[int, int, gl.constexpr]:
-    """A constant token stride turns a tile's addresses into offsets from one register."""
-    batch, head, token, _ = tensor.stride()
-    return batch, head, gl.constexpr(token)
-
-
 def attend(problem: Problem, card: Card) -> None:
     q, k, v, out, lse, sm_scale, diagonal, pv_mode = problem
     batch, heads, queries, dim = q.shape
     _, kv_heads, keys, _ = k.shape
-    rows, query_blocks = batch * heads, -(-queries // _BLOCK_Q.value)
+    rows, query_blocks = batch * heads, cdiv(queries, _BLOCK_Q.value)
     # Two programs an SM overlap well. Beyond that, a program takes more queries for each K that it quantises.
-    blocks = min(-(-rows * query_blocks // (2 * card.multiprocessors)), query_blocks, 3 if dim <= 64 else 2)
-    block_k = max(triton.next_power_of_2(keys), 16)
-    _sage_hopper_fused_kernel[(rows * -(-query_blocks // blocks),)](
-        q,
-        k,
-        v,
-        out,
-        lse,
-        q_strides=_strides(q),
-        k_strides=_strides(k),
-        v_strides=_strides(v),
-        out_strides=_strides(out),
-        rows=rows,
-        queries=queries,
-        keys=keys,
-        diagonal=diagonal,
-        sm_scale=sm_scale,
+    blocks = min(cdiv(rows * query_blocks, 2 * card.multiprocessors), query_blocks, 3 if dim <= 64 else 2)
+    block_k = max(next_power_of_2(keys), 16)
+    q_strides, k_strides, v_strides, out_strides = q.stride(), k.stride(), v.stride(), out.stride()
+    launch(
+        _sage_hopper_fused_kernel,
+        (rows * cdiv(query_blocks, blocks), 1, 1),
+        (q, k, v, out, lse),
+        (q_strides[:2], k_strides[:2], v_strides[:2], out_strides[:2], rows, queries, keys, diagonal, sm_scale),
         HEADS=heads,
         GROUP=heads // kv_heads,
         DIM=dim,
@@ -185,6 +174,6 @@ def attend(problem: Problem, card: Card) -> None:
         BLOCK_DIM=padded(dim),
         BLOCKS=blocks,
         FULL_TILE=keys == block_k,
+        TOKEN_STRIDES=(q_strides[2], k_strides[2], v_strides[2], out_strides[2]),
         num_warps=4,
-        launch_pdl=True,
     )

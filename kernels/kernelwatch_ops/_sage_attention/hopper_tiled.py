@@ -4,7 +4,8 @@ One warp feeds a ring of K and V tiles by TMA. Three warpgroups read it, each fo
 that one's softmax runs beside another's products. A job is one head's queries for one pass over the keys.
 """
 
-import triton
+from functools import cache, lru_cache
+
 from triton.experimental import gluon
 from triton.experimental.gluon import language as gl
 from triton.experimental.gluon.language.nvidia.hopper import (
@@ -16,6 +17,8 @@ from triton.experimental.gluon.language.nvidia.hopper import (
 from triton.experimental.gluon.nvidia.hopper import TensorDescriptor
 
 from .._device import Card
+from .._integers import cdiv
+from .._launch import launch
 from . import half_pairs, steps
 from .problem import KEY_TILE, Prepared, Problem, is_aligned, padded
 
@@ -228,7 +231,12 @@ def _layout_by_query(columns: int, run: int) -> gl.DistributedLinearLayout:
 def _sage_hopper_tiled_kernel(
     k_tiles: tma.tensor_descriptor,
     v_tiles: tma.tensor_descriptor,
-    tensors: gl.tuple,
+    q: gl.tensor,
+    out: gl.tensor,
+    lse: gl.tensor,
+    k_means: gl.tensor,
+    v_scales: gl.tensor,
+    k_scales: gl.tensor,
     strides: gl.tuple,
     heads: gl.tensor,
     group: gl.tensor,
@@ -255,6 +263,7 @@ def _sage_hopper_tiled_kernel(
     fence_async_shared()
 
     ring = (k_ring, v_ring, filled, emptied)
+    tensors = (q, out, lse, k_means, v_scales, k_scales)
     sizes = (heads, group, queries, keys, diagonal)
     schedule = (rows, jobs_per_row, job_queries)
     shared = (ring, q_blocks, tensors, strides, sizes, schedule, sm_scale, wants_lse != 0)
@@ -263,7 +272,7 @@ def _sage_hopper_tiled_kernel(
             (_attend, (shared, 0, DIM, PV_MODE)),
             (_attend, (shared, 1, DIM, PV_MODE)),
             (_attend, (shared, 2, DIM, PV_MODE)),
-            (_feed, (ring, k_tiles, v_tiles, tensors[0], strides[0], sizes, schedule, DIM)),
+            (_feed, (ring, k_tiles, v_tiles, q, strides[0], sizes, schedule, DIM)),
         ],
         worker_num_warps=[4, 4, 1],
         worker_num_regs=[160, 160, 32],
@@ -276,14 +285,19 @@ def suits(problem: Problem) -> bool:
     return problem.pv_mode == "fp8" or (problem.multiplies_v_as_given and is_aligned(v) and 0 not in v.stride())
 
 
+@lru_cache(maxsize=1024)
 def _warpgroups_at_work(rows: int, queries: int, card: Card) -> int:
     """Choose the job size that finishes first: small jobs fill more SMs, and large ones use each better."""
 
     def cycles(warpgroups: int) -> int:
-        jobs: int = rows * triton.cdiv(queries, warpgroups * _BLOCK_Q.value)
-        return -(-jobs // card.multiprocessors) * _TILE_CYCLES[warpgroups]
+        jobs = rows * cdiv(queries, warpgroups * _BLOCK_Q.value)
+        return cdiv(jobs, card.multiprocessors) * _TILE_CYCLES[warpgroups]
 
     return min(_TILE_CYCLES, key=cycles)
+
+
+# A layout takes longer to build than a launch does.
+_shared_layout = cache(gl.NVMMASharedLayout)
 
 
 def attend(problem: Problem, prepared: Prepared, card: Card) -> None:
@@ -292,35 +306,27 @@ def attend(problem: Problem, prepared: Prepared, card: Card) -> None:
     _, kv_heads, keys, _ = k.shape
     rows, block_dim = batch * heads, padded(dim)
     k_tiles = TensorDescriptor.from_tensor(
-        prepared.k_int8.view(-1, block_dim), [KEY_TILE, block_dim], gl.NVMMASharedLayout(block_dim, 8)
+        prepared.k_int8.view(-1, block_dim), [KEY_TILE, block_dim], _shared_layout(block_dim, 8)
     )
     if prepared.v_fp8 is None:
-        v_tiles = TensorDescriptor.from_tensor(v, [1, 1, KEY_TILE, block_dim], gl.NVMMASharedLayout(128, 16, rank=4))
+        v_tiles = TensorDescriptor.from_tensor(v, [1, 1, KEY_TILE, block_dim], _shared_layout(128, 16, rank=4))
     else:
         v_tiles = TensorDescriptor.from_tensor(
-            prepared.v_fp8.view(-1, KEY_TILE), [block_dim, KEY_TILE], gl.NVMMASharedLayout(128, 8)
+            prepared.v_fp8.view(-1, KEY_TILE), [block_dim, KEY_TILE], _shared_layout(128, 8)
         )
     job_queries = _warpgroups_at_work(rows, queries, card) * _BLOCK_Q.value
-    jobs_per_row = triton.cdiv(queries, job_queries)
+    jobs_per_row = cdiv(queries, job_queries)
     # Equal jobs are dealt out to one program an SM. Causal ones differ, so the hardware deals them as SMs come free.
     jobs = rows * jobs_per_row
     programs = min(jobs, card.multiprocessors) if diagonal is None else jobs
-    _sage_hopper_tiled_kernel[(programs,)](
-        k_tiles,
-        v_tiles,
+    strides = q.stride()[:3], out.stride()[:3]
+    sizes = heads, heads // kv_heads, queries, keys, keys if diagonal is None else diagonal
+    launch(
+        _sage_hopper_tiled_kernel,
+        (programs, 1, 1),
         # Without an lse, any float pointer holds its place.
-        tensors=(q, out, prepared.k_means if lse is None else lse, *prepared[2:]),
-        strides=(q.stride()[:3], out.stride()[:3]),
-        heads=heads,
-        group=heads // kv_heads,
-        queries=queries,
-        keys=keys,
-        diagonal=keys if diagonal is None else diagonal,
-        rows=rows,
-        jobs_per_row=jobs_per_row,
-        job_queries=job_queries,
-        sm_scale=sm_scale,
-        wants_lse=int(lse is not None),
+        (k_tiles, v_tiles, q, out, prepared.k_means if lse is None else lse, *prepared[2:]),
+        (strides, *sizes, rows, jobs_per_row, job_queries, sm_scale, int(lse is not None)),
         DIM=dim,
         PV_MODE=pv_mode,
         num_warps=4,

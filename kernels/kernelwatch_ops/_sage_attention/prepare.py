@@ -8,6 +8,8 @@ import triton
 import triton.language as tl
 
 from .._device import Card
+from .._integers import cdiv
+from .._launch import launch
 from . import steps
 from .problem import KEY_TILE, Prepared, Problem, carve, padded
 
@@ -123,11 +125,12 @@ def prepare(problem: Problem, memory: torch.Tensor, card: Card) -> Prepared:
     k = problem.k
     v, tensors = (problem.v, 2) if problem.pv_mode == "fp8" else (None, 1)
     batch, kv_heads, keys, dim = k.shape
-    heads, tiles = batch * kv_heads, triton.cdiv(keys, KEY_TILE)
+    heads, tiles = batch * kv_heads, cdiv(keys, KEY_TILE)
     # A few waves of small programs: the last keys that they read are then still in the L2 for the rounding.
-    splits = min(triton.cdiv(32 * card.multiprocessors, tensors * heads), tiles, _MOST_SPLITS.value)
+    splits = min(cdiv(32 * card.multiprocessors, tensors * heads), tiles, _MOST_SPLITS.value)
     partials, prepared = carve(memory, problem)
-    sizes = (k.stride()[:3], problem.v.stride()[:3], kv_heads, keys, splits, dim, padded(dim))
-    _sage_statistics_kernel[(heads * splits * tensors,)](k, v, partials, *sizes, num_warps=4)
-    _sage_quantize_kernel[(heads * tiles * tensors,)](k, v, partials, *prepared, *sizes, num_warps=4)
+    sizes = (k.stride()[:3], problem.v.stride()[:3], kv_heads, keys, splits)
+    settings = {"DIM": dim, "BLOCK_DIM": padded(dim), "num_warps": 4}
+    launch(_sage_statistics_kernel, (heads * splits * tensors, 1, 1), (k, v, partials), sizes, **settings)
+    launch(_sage_quantize_kernel, (heads * tiles * tensors, 1, 1), (k, v, partials, *prepared), sizes, **settings)
     return prepared

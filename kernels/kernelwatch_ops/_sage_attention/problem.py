@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import torch
 
+from .._integers import cdiv
+
 KEY_TILE = 128
 """So many keys share a scale. No more than this need no scratch memory."""
 
@@ -54,23 +56,21 @@ def is_aligned(tensor: torch.Tensor) -> bool:
 
 
 def _scratch_parts(heads: int, keys: int, dim: int, pv_mode: str) -> list[int]:
-    """Return the bytes of the partial statistics, then of each field of `Prepared`. Only the last is unaligned."""
-    tiles = heads * ((keys + KEY_TILE - 1) // KEY_TILE)
-    rounded, channels = tiles * KEY_TILE * padded(dim), 4 * heads * padded(dim)
-    return [8 * tiles * padded(dim), rounded, rounded if pv_mode == "fp8" else 0, channels, channels, 4 * tiles]
+    """Return the 4-byte words of the partial statistics, then of each field of `Prepared`. Only the last is ragged."""
+    tiles, width = heads * cdiv(keys, KEY_TILE), padded(dim)
+    rounded, channels = tiles * KEY_TILE * width // 4, heads * width
+    return [2 * tiles * width, rounded, rounded if pv_mode == "fp8" else 0, channels, channels, tiles]
 
 
-def scratch_bytes(heads: int, keys: int, dim: int, pv_mode: str) -> int:
+def scratch_words(heads: int, keys: int, dim: int, pv_mode: str) -> int:
     return sum(_scratch_parts(heads, keys, dim, pv_mode))
 
 
 def carve(memory: torch.Tensor, problem: Problem) -> tuple[torch.Tensor, Prepared]:
-    """Split scratch bytes into flat buffers: one for partial statistics, and those of `Prepared`."""
+    """Split fp32 scratch memory into flat buffers: one for partial statistics, and those of `Prepared`."""
     batch, kv_heads, keys, dim = problem.k.shape
     sizes = _scratch_parts(batch * kv_heads, keys, dim, problem.pv_mode)
     partials, k_int8, v_fp8, *floats, _ = memory.split_with_sizes([*sizes, memory.numel() - sum(sizes)])
-    return partials.view(torch.float32), Prepared(
-        k_int8.view(torch.int8),
-        v_fp8.view(torch.float8_e4m3fn) if problem.pv_mode == "fp8" else None,
-        *(part.view(torch.float32) for part in floats),
+    return partials, Prepared(
+        k_int8.view(torch.int8), v_fp8.view(torch.float8_e4m3fn) if problem.pv_mode == "fp8" else None, *floats
     )

@@ -4,6 +4,8 @@ import triton
 import triton.language as tl
 
 from .._device import Card
+from .._integers import cdiv
+from .._launch import launch
 from . import steps
 from .problem import KEY_TILE, Prepared, Problem, padded
 
@@ -92,22 +94,13 @@ def attend(problem: Problem, prepared: Prepared, card: Card) -> None:
     q, k, v, out, lse, sm_scale, diagonal, pv_mode = problem
     batch, heads, queries, dim = q.shape
     _, kv_heads, keys, _ = k.shape
-    block_q = 128 if batch * heads * triton.cdiv(queries, 128) >= card.multiprocessors else 64
-    _sage_tiled_kernel[(batch * heads * triton.cdiv(queries, block_q),)](
-        q,
-        v,
-        out,
-        lse,
-        *prepared,
-        q_strides=q.stride()[:3],
-        v_strides=v.stride()[:3],
-        out_strides=out.stride()[:3],
-        queries=queries,
-        keys=keys,
-        diagonal=diagonal,
-        sm_scale=sm_scale,
-        heads=heads,
-        group=heads // kv_heads,
+    block_q = 128 if batch * heads * cdiv(queries, 128) >= card.multiprocessors else 64
+    strides = q.stride()[:3], v.stride()[:3], out.stride()[:3]
+    launch(
+        _sage_tiled_kernel,
+        (batch * heads * cdiv(queries, block_q), 1, 1),
+        (q, v, out, lse, *prepared),
+        (*strides, queries, keys, diagonal, sm_scale, heads, heads // kv_heads),
         DIM=dim,
         PV_MODE=pv_mode,
         KEY_TILE=KEY_TILE,

@@ -1,0 +1,69 @@
+"""Launch with less host work than `kernel[grid](...)` does, which takes longer than most of these kernels run."""
+
+from collections.abc import Hashable
+from functools import lru_cache
+from typing import Any
+
+from triton.experimental.gluon.nvidia.hopper import TensorDescriptor
+
+from ._device import card_of
+
+_binaries: dict[Hashable, tuple[Any, list[Hashable]]] = {}
+
+
+def launch(
+    kernel: Any,
+    grid: tuple[int, int, int],
+    tensors: tuple[Any, ...],
+    scalars: tuple[Hashable, ...],
+    **settings: Hashable,
+) -> None:
+    """Launch through Triton the first time, and after that go straight to the binary that it chose.
+
+    Args:
+        kernel: Takes the tensors, the scalars and its constants, in that order. By taking the constant OVERLAP it
+            promises to wait for the kernel before it ahead of any access to memory. It is then launched early on cards
+            that can do that, and OVERLAP says whether this is one.
+        grid: All three axes.
+        tensors: Tensors or TMA descriptors, all on the current device. Any but the first may be None.
+        scalars: Numbers, tuples of integers, or None.
+        settings: The other constants, and launch options.
+    """
+    first = tensors[0].base if type(tensors[0]) is TensorDescriptor else tensors[0]
+    kinds = [
+        None
+        if tensor is None
+        else (tensor.base.dtype, tensor.layout, *tensor.block_shape)
+        if type(tensor) is TensorDescriptor
+        else (tensor.dtype, tensor.data_ptr() % 16 == 0)
+        for tensor in tensors
+    ]
+    key = (kernel.fn, first.get_device(), _scalar_kinds(*scalars), *kinds, *settings, *settings.values())
+    if known := _binaries.get(key):
+        binary, constants = known
+        binary[grid](*tensors, *scalars, *constants)
+        return
+
+    capability = card_of(first.device).capability
+    if "OVERLAP" in kernel.arg_names:
+        settings["OVERLAP"] = capability >= 90
+        if settings["OVERLAP"]:
+            settings["launch_pdl"] = True
+    binary = kernel[grid](*tensors, *scalars, **settings)
+    # The interpreter loads no binary. ROCm's also depend on the size of each tensor's storage, which the key lacks.
+    if capability and binary is not None and binary.function is not None:
+        _binaries[key] = binary, [settings[parameter.name] for parameter in kernel.params if parameter.is_constexpr]
+
+
+@lru_cache(maxsize=1024, typed=True)
+def _scalar_kinds(*scalars: Hashable) -> tuple[Hashable, ...]:
+    """Keep of each scalar only what Triton may specialise on, so that sizes which vary add no keys."""
+    kinds: list[Hashable] = []
+    for scalar in scalars:
+        if isinstance(scalar, tuple):
+            kinds.append(_scalar_kinds(*scalar))
+        elif isinstance(scalar, int) and not isinstance(scalar, bool):
+            kinds.append((scalar == 1, scalar % 16 == 0, -(2**31) <= scalar < 2**31, scalar < 2**63))
+        else:
+            kinds.append(type(scalar))
+    return tuple(kinds)

@@ -1,0 +1,219 @@
+"""Direct launches are held against Triton's own, in a process without the interpreter.
+
+Triton binds, specialises and launches as it does on a GPU. Only its compiler and the driver are stand-ins.
+"""
+
+from contextlib import contextmanager
+from itertools import product
+from types import SimpleNamespace
+from unittest import mock
+
+import pytest
+import torch
+
+import kernelwatch_ops as ops
+from compiling import run_without_interpreter
+from kernelwatch_ops import _device
+
+triton = pytest.importorskip("triton")
+
+import triton.language as tl  # noqa: E402
+from triton.experimental.gluon.language import NVMMASharedLayout  # noqa: E402
+from triton.experimental.gluon.nvidia.hopper import TensorDescriptor  # noqa: E402
+
+from kernelwatch_ops import _launch  # noqa: E402
+
+
+def test_direct_launches_are_the_ones_that_triton_would_make():
+    assert run_without_interpreter(__file__).split() == [
+        "_attention_gradients_kernel",
+        "_dequantize_kernel",
+        "_implicit_gemm_kernel",
+        "_insert_voxels_kernel",
+        "_layer_norm_gradients_kernel",
+        "_layer_norm_kernel",
+        "_list_taps_kernel",
+        "_look_up_neighbors_kernel",
+        "_moe_gemv_hopper_kernel",
+        "_moe_gemv_kernel",
+        "_norm_rope_kernel",
+        "_quantize_kernel",
+        "_row_dots_kernel",
+        "_sage_fused_kernel",
+        "_sage_hopper_fused_kernel",
+        "_sage_hopper_tiled_kernel",
+        "_sage_quantize_kernel",
+        "_sage_statistics_kernel",
+        "_sage_tiled_kernel",
+        "_shared_tile_conv_kernel",
+        "_sort_keys_kernel",
+        "_sum_splits_kernel",
+        "_varlen_attention_kernel",
+        "_weight_gradient_kernel",
+        "attend_kernel",
+        "merge_kernel",
+    ]
+
+
+class Binary(triton.compiler.CompiledKernel):
+    """A loaded kernel whose launcher takes notes."""
+
+    launches = None
+
+    def __init__(self, src, options, **_):
+        self.src, self.name, self.options = src, src.fn.__name__, options
+        self.module = self.function = self.packed_metadata = id(self)
+
+    def _run(self, *arguments):
+        # The seventh is made afresh for a profiler's hooks.
+        self.launches.append((self, described(arguments[:6] + arguments[7:])))
+
+
+def described(value):
+    if isinstance(value, tuple):
+        return tuple(map(described, value))
+    if isinstance(value, TensorDescriptor):
+        return described(value.base), value.shape, value.strides, value.block_shape, value.layout
+    if isinstance(value, torch.Tensor):
+        return value.dtype, value.shape, value.stride(), value.storage_offset(), getattr(value, "label", None)
+    return type(value), value
+
+
+@contextmanager
+def posing_as(target_name):
+    from offline import TARGETS
+
+    target, card = TARGETS[target_name]
+    triton.runtime.driver.set_active(
+        SimpleNamespace(
+            get_current_target=lambda: target,
+            get_current_device=lambda: target_name,
+            get_current_stream=lambda device: 7,
+        )
+    )
+    _device.card_of.cache_clear()
+    with (
+        mock.patch.object(triton.compiler, "compile", Binary),
+        mock.patch.object(_device, "TRITON_DEVICE_TYPES", {"cpu"}),
+        mock.patch.object(_device, "_query_card", return_value=card),
+        mock.patch.object(_launch, "_binaries", {}),
+    ):
+        yield
+
+
+def launches_of(call):
+    Binary.launches = []
+    call()
+    return Binary.launches
+
+
+def checked_launches(call):
+    """Make a call through Triton, then among the binaries that other calls have left, and then without Triton."""
+    with mock.patch.object(_launch, "_binaries", mock.MagicMock(get=lambda key: None)):
+        expected = launches_of(call)
+    assert expected
+    assert launches_of(call) == expected
+    with mock.patch.object(triton.JITFunction, "run", side_effect=AssertionError("launched through Triton")):
+        assert launches_of(call) == expected
+    return [binary for binary, _ in expected]
+
+
+def blank(*shape, dtype=torch.bfloat16, offset=0):
+    tensor = torch.zeros(offset + torch.Size(shape).numel(), dtype=dtype)[offset:].view(shape)
+    tensor.label = tensor.data_ptr()
+    return tensor
+
+
+def calls_of_every_family(tokens, offset):
+    """Each is to be made before the next is asked for."""
+    indices, floats = {"dtype": torch.int32}, {"dtype": torch.float32}
+    q, k, v = (blank(tokens, 2, 64, offset=offset) for _ in range(3))
+    freqs, positions = blank(9, 64, **floats), blank(tokens, **indices)
+    yield lambda: ops.norm_rope(q, freqs, positions)
+
+    keys, values, table = blank(4, 16, 1, 64), blank(4, 16, 1, 64), blank(tokens, 8, **indices)
+    yield lambda: ops.paged_decode(q, keys, values, table, positions)
+    yield lambda: ops.paged_decode(q, keys, values, table, positions, sliding_window=1, soft_cap=1, return_lse=True)
+
+    x, matrices, alpha = blank(tokens, 64, offset=offset), blank(3, 16, 64), blank(3, **floats)
+    yield lambda: ops.dequantize_nvfp4(*ops.quantize_nvfp4(matrices))
+    yield lambda: ops.moe_gemv_w4a16(x, *ops.quantize_nvfp4(matrices), alpha, table)
+    yield lambda: ops.moe_gemv_w4a4(x, *ops.quantize_nvfp4(matrices), alpha, table)
+
+    queries = blank(1, 2, tokens, 64, offset=offset)
+    pv_dtype = "fp8" if _device.card_of(queries.device).capability >= 89 else "fp16"
+    for length, options in product((tokens, 1100), ({}, {"pv_dtype": pv_dtype, "return_lse": True})):
+        past = blank(1, 1, length, 64), blank(1, 1, length, 64, offset=offset)
+        yield lambda past=past, options=options: ops.sage_attention(queries, *past, **options)
+
+    totals, feats = blank(3, **indices), blank(70 * tokens, 64, offset=offset)
+    coords, weight = blank(len(feats), 4, **indices), blank(64, 3, 3, 3, 64)
+
+    def train(operation, first, *rest, **options):
+        result = operation(first.detach().requires_grad_(), *rest, **options)
+        result.backward(torch.empty_like(result))
+
+    yield lambda: train(ops.varlen_attention, q, k, v, totals, totals, tokens, tokens)
+    yield lambda: train(ops.sparse_layer_norm, feats)
+    yield lambda: ops.submanifold_conv3d(feats, ops.neighbor_map(coords, (8, 8, 8)), weight, algorithm="masked")
+    yield lambda: train(
+        lambda weight: ops.submanifold_conv3d(feats, ops.neighbor_map(coords, (8, 8, 8)), weight), weight
+    )
+
+
+def check_every_family(target_name):
+    with posing_as(target_name):
+        calls = (call for sizes in product((1, 16, 17), (0, 1)) for call in calls_of_every_family(*sizes))
+        binaries = {binary for call in calls for binary in checked_launches(call)}
+    for binary in binaries:
+        assert binary.options["launch_pdl"] == (target_name == "sm_90" and "OVERLAP" in binary.src.fn.arg_names)
+    return {binary.name for binary in binaries}
+
+
+@triton.jit
+def idle(first, second, scalar, CONSTANT: tl.constexpr):
+    pass
+
+
+def launch_idle(first, second=None, scalar=2, CONSTANT=0, **options):
+    return lambda: _launch.launch(idle, (2, 3, 4), (first, second), (scalar,), CONSTANT=CONSTANT, **options)
+
+
+def check_that_keys_tell_apart_what_triton_does():
+    tensor, half = blank(64, 64), blank(64, 64, dtype=torch.float16)
+    wide, narrow = NVMMASharedLayout(128, 16), NVMMASharedLayout(64, 16)
+    tiles = [(tensor, [8, 64], wide), (half, [8, 64], wide), (tensor, [16, 64], wide), (tensor, [8, 64], narrow)]
+    integers = [1, 16, 17, 2**31, 2**31 + 1, 2**63, 2**63 + 1]
+    unlike = [
+        *(launch_idle(tensor, second) for second in (tensor, half, blank(64, offset=4))),
+        *(launch_idle(TensorDescriptor.from_tensor(*tile)) for tile in tiles),
+        *(launch_idle(tensor, scalar=scalar) for scalar in (*integers, None, 1.0, True, (16, 16))),
+        *(launch_idle(tensor, scalar=(1, integer)) for integer in integers),
+        *(launch_idle(tensor, CONSTANT=constant) for constant in (1, "one", (1, 2))),
+        *(launch_idle(tensor, **{option: 2}) for option in ("num_warps", "num_stages")),
+    ]
+    with posing_as("sm_90"):
+        assert len({binary for call in unlike for binary in checked_launches(call)}) == len(unlike)
+        for edge in (0, -1, 2**31 - 1, -(2**31), -(2**31) - 1):
+            checked_launches(launch_idle(tensor, scalar=edge))
+
+
+def check_that_varying_sizes_add_no_keys():
+    with posing_as("sm_90"):
+        for size in range(2, 100):
+            launches_of(launch_idle(blank(size), scalar=(size, 16 * size)))
+            launches_of(launch_idle(blank(size), scalar=1 / size))
+        assert len(_launch._binaries) == 3
+
+
+def check_that_rocm_is_left_to_triton():
+    with posing_as("gfx942"):
+        assert launches_of(launch_idle(blank(4)))
+        assert not _launch._binaries
+
+
+if __name__ == "__main__":
+    check_that_keys_tell_apart_what_triton_does()
+    check_that_varying_sizes_add_no_keys()
+    check_that_rocm_is_left_to_triton()
+    print(*sorted(check_every_family("sm_80") | check_every_family("sm_90")))
