@@ -10,7 +10,8 @@ from pydantic import BaseModel, Field, ValidationError
 
 from .errors import UserError
 from .git import Repository
-from .settings import SETTINGS_FILE, Settings, first_fault, parse_settings, read_text
+from .settings import SETTINGS_FILE, Settings, parse_settings
+from .user_files import first_fault, read_text
 
 _CONFIG_FILES = ("asv.conf.json", "asv.conf.jsonc")
 # A remote's address may carry a token, which is left behind.

@@ -1,6 +1,7 @@
 import pytest
 
-from kernelwatch.analysis.causes import code_changed, describe_code, explain
+from kernelwatch.analysis.causes import explain
+from kernelwatch.analysis.machine_code import code_changed, describe_code
 from kernelwatch.results import CaseEvidence, Outcome
 
 

@@ -4,9 +4,10 @@ import pytest
 
 from histories import Made, Run
 from kernelwatch.analysis.family_tables import family_tables
+from kernelwatch.analysis.matrices import family_matrix, series_matrix
 from kernelwatch.analysis.roofline import roof
 from kernelwatch.analysis.snapshots import latest_column, snapshot
-from kernelwatch.analysis.trends import family_matrix, series_matrix, summarise
+from kernelwatch.analysis.trends import summarise
 from kernelwatch.results import Hardware
 
 

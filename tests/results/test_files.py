@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from histories import Made
 from kernelwatch.analysis.records import stored_cells
 from kernelwatch.results import Status
-from kernelwatch.results.files import LARGEST_FILE, BadFile, decode
+from kernelwatch.results.files import decode
+from kernelwatch.results.json_files import LARGEST_FILE, BadFile
 
 HEAD = {"commit_hash": "ab" * 20, "date": 1000, "params": {"machine": "box"}, "python": "3.12", "requirements": {}}
 COLUMNS = ["result", "params", "version", "started_at", "stats_q_25", "stats_q_75"]

@@ -11,7 +11,8 @@ from ..git import Revision
 from ..results import KERNEL, CaseEvidence, Commit, History, Series
 from ..results.accepted import Entry
 from ..text import percent, quantity
-from .causes import Cause, describe_code, explain, outcome_of, stack_differences
+from .causes import Cause, explain, outcome_of, stack_differences
+from .machine_code import describe_code
 
 Kind = Literal["regression", "improvement"]
 State = Literal["open", "recovered", "accepted"]

@@ -6,8 +6,9 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 from ..results import KERNEL, CaseEvidence, History, Series, Status, Track
-from .causes import Cause, describe_code, explain, lost_accuracy, outcome_of
+from .causes import Cause, explain, lost_accuracy, outcome_of
 from .changes import control_ratio, evidence_at, ratio_of
+from .machine_code import describe_code
 from .snapshots import value_at
 
 Verdict = Literal[

@@ -5,9 +5,9 @@ import math
 from ..results import KERNEL, Commit, History, Series, Status, Track, case_parameters
 from ..tables import Cell, Column, Table
 from ..text import counted, quantity
+from .matrices import short_name
 from .snapshots import CaseResult, Snapshot, geometric_mean, snapshots_at, value_at
 from .snapshots import snapshot as snapshot_of
-from .trends import short_name
 
 _MOST_REASONS = 5
 

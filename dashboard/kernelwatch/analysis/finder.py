@@ -10,9 +10,10 @@ import numpy as np
 from ..results import KERNEL, History, Series, Status, Track
 from ..results.files import Floats
 from ..results.tracks import Ints
-from .causes import ERROR_FLOOR, code_changed, lost_accuracy, moved_with, outcome_of
+from .causes import ERROR_FLOOR, lost_accuracy, moved_with, outcome_of
 from .changes import Change, What, control_ratio, evidence_at
 from .levels import Step
+from .machine_code import code_changed
 from .steps import Piece, StepFinder
 
 # A level is the median of at most this many points next to the step, so a step's size soon stops moving.

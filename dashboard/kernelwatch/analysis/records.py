@@ -84,6 +84,10 @@ def health_record(health: Health) -> Record:
     }
 
 
+def problem_records(history: History) -> list[Record]:
+    return [problem._asdict() for problem in history.problems]
+
+
 def snapshot_record(snapshot: Snapshot) -> Record:
     return {
         "family": snapshot.family.family,

@@ -11,9 +11,9 @@ import typer
 from pydantic_core import to_json
 
 from ..errors import UserError
+from ..patterns import matches
 from ..project import Project, find_project
 from ..results import History, Track, load_history
-from ..settings import matches
 from ..tables import Table
 from ..text import counted, one_line
 

@@ -9,7 +9,14 @@ from ..analysis.comparison import compare_runs
 from ..analysis.event_tables import difference_table
 from ..analysis.family_tables import snapshot_tables, speedup_note, value_table
 from ..analysis.finder import trunk_columns
-from ..analysis.records import Record, difference_record, reading_record, snapshot_record, snapshot_rows
+from ..analysis.records import (
+    Record,
+    difference_record,
+    problem_records,
+    reading_record,
+    snapshot_record,
+    snapshot_rows,
+)
 from ..analysis.snapshots import latest_column, snapshot
 from ..errors import UserError
 from ..results import Commit, History, Series, Status, Track
@@ -91,8 +98,9 @@ def _one_commit(
 
     values = [reading_record(series, at) for stored, at in plain for series in stored]
     if output == Format.JSON:
-        problems = [problem._asdict() for problem in history.problems]
-        print_json({"families": list(map(snapshot_record, snapshots)), "values": values, "problems": problems})
+        print_json(
+            {"families": list(map(snapshot_record, snapshots)), "values": values, "problems": problem_records(history)}
+        )
     elif output == Format.CSV:
         write_csv(sys.stdout, _RESULT_FIELDS, [*(row for each in snapshots for row in snapshot_rows(each)), *values])
     else:
@@ -117,8 +125,7 @@ def _two_commits(
     if not tables:
         raise UserError(f"no runner measured both {a.short} and {b.short}: `kernelwatch run` measures the missing one")
     if output == Format.JSON:
-        problems = [problem._asdict() for problem in history.problems]
-        print_json({"before": a.hash, "after": b.hash, "differences": records, "problems": problems})
+        print_json({"before": a.hash, "after": b.hash, "differences": records, "problems": problem_records(history)})
     elif output == Format.CSV:
         write_csv(sys.stdout, _DIFFERENCE_FIELDS, records)
     else:

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 from pydantic_core import to_json
 
-from ..analysis.records import CELL_FIELDS, stored_cells
+from ..analysis.records import CELL_FIELDS, problem_records, stored_cells
 from ..tables import write_csv
 from ._reading import Repo, Results, Strict, read
 
@@ -32,5 +32,5 @@ def export(
     sys.stdout.write('{"cells": [')
     for number, cell in enumerate(stored_cells(history)):
         sys.stdout.write(f"{',' if number else ''}\n{to_json(cell, inf_nan_mode='null').decode()}")
-    problems = to_json([problem._asdict() for problem in history.problems]).decode()
+    problems = to_json(problem_records(history)).decode()
     print(f'\n], "problems": {problems}}}')

@@ -10,7 +10,8 @@ import typer
 from ..errors import UserError
 from ..project import parse_config
 from ..scaffold import files, survey
-from ..settings import SETTINGS_FILE, read_text
+from ..settings import SETTINGS_FILE
+from ..user_files import read_text
 from ._reading import warn
 
 

@@ -9,10 +9,11 @@ from ..analysis.event_tables import event_table, overview
 from ..analysis.events import group_events
 from ..analysis.finder import find_changes
 from ..analysis.health import health
-from ..analysis.records import change_record, event_record, health_record
+from ..analysis.records import change_record, event_record, health_record, problem_records
 from ..errors import UserError
+from ..patterns import matches, matches_series
 from ..results import History
-from ..settings import SETTINGS_FILE, matches, matches_series
+from ..settings import SETTINGS_FILE
 from ..tables import write_csv
 from ._reading import (
     Branch,
@@ -77,7 +78,7 @@ def regressions(
             "changes": records,
             "events": list(map(event_record, events)),
             "runners": list(map(health_record, runners)),
-            "problems": [problem._asdict() for problem in history.problems],
+            "problems": problem_records(history),
         }
     )
 

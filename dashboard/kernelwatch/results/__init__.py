@@ -3,8 +3,9 @@
 from .catalog import KERNEL, Benchmark, Family, case_parameters, series_name
 from .commits import Commit
 from .evidence import CaseEvidence, Conditions, Evidence, Hardware, Launch, Outcome
-from .files import Problem, ResultFile, Status
+from .files import ResultFile, Status
 from .history import History
+from .json_files import Problem
 from .store import Store, load_history
 from .tracks import Series, Track
 

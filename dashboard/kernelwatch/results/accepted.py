@@ -10,8 +10,9 @@ from pydantic import Field, StringConstraints
 
 from ..errors import UserError
 from ..git import Repository
+from ..patterns import Patterns, matches, matches_series
 from ..project import Project
-from ..settings import Patterns, Strict, matches, matches_series, parse_toml, read_text
+from ..user_files import Strict, parse_toml, read_text
 
 ACCEPTED_FILE = "kernelwatch-accepted.toml"
 FORMAT = 1

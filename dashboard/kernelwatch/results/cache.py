@@ -13,7 +13,8 @@ import numpy as np
 from pydantic_core import from_json, to_json
 
 from .evidence import EvidenceFile
-from .files import Problem, ResultFile, layout_of
+from .files import ResultFile, layout_of
+from .json_files import Problem
 
 Decoded = ResultFile | EvidenceFile | Problem
 Stamped = tuple[str, Decoded]

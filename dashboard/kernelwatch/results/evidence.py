@@ -7,8 +7,8 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from ..settings import first_fault
-from .files import BadFile, parse_object, read_bytes
+from ..user_files import first_fault
+from .json_files import BadFile, parse_object, read_bytes
 
 SUFFIX = ".evidence.jsonl"
 _FORMAT = 1

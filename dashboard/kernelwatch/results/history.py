@@ -12,7 +12,8 @@ from .accepted import Acceptance
 from .catalog import Benchmark, Family
 from .commits import Commit
 from .evidence import CaseEvidence, Evidence, Hardware, load_evidence
-from .files import Problem, ResultFile
+from .files import ResultFile
+from .json_files import Problem
 from .tracks import Series, Track
 
 

@@ -14,9 +14,10 @@ from .cache import Cache, Decoded, Stamped
 from .catalog import Benchmark, decode_catalog, unlisted
 from .commits import order_commits
 from .evidence import SUFFIX, EvidenceFile, decode_evidence
-from .files import BadFile, Problem, ResultFile, decode, parse_object, read_bytes
+from .files import ResultFile, decode
 from .history import History
-from .tracks import build_tracks
+from .json_files import BadFile, Problem, parse_object, read_bytes
+from .track_building import build_tracks
 
 Progress = Callable[[list[str]], Iterable[str]]
 

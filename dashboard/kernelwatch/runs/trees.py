@@ -13,8 +13,9 @@ from ..errors import UserError
 from ..git import Repository
 from ..project import Project, parse_config
 from ..results.accepted import ACCEPTED_FILE, Entry, parse_accepted
-from ..settings import SETTINGS_FILE, Settings, parse_settings, read_text
+from ..settings import SETTINGS_FILE, Settings, parse_settings
 from ..text import one_line
+from ..user_files import read_text
 from .launch import events_of
 
 

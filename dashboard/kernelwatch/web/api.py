@@ -131,8 +131,7 @@ def _runners(visit: Visit) -> Record:
             "gaps": [gap._asdict() for gap in gaps(history, track)],
         }
 
-    problems = [problem._asdict() for problem in history.problems]
-    return {"runners": list(map(runner, board.tracks.values())), "problems": problems}
+    return {"runners": list(map(runner, board.tracks.values())), "problems": records.problem_records(history)}
 
 
 TWINS: dict[str, Callable[[Visit], Record]] = {

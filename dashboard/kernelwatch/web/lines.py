@@ -8,7 +8,8 @@ from typing import cast
 import numpy as np
 
 from ..analysis.changes import Change
-from ..analysis.trends import Matrix, Metric, Trend, family_matrix, series_matrix, summarise
+from ..analysis.matrices import Matrix, Metric, family_matrix, series_matrix
+from ..analysis.trends import Trend, summarise
 from ..results import KERNEL, Series, Track, case_parameters
 from ..results.catalog import plain
 from ..results.tracks import Ints

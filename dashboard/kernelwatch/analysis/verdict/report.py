@@ -9,8 +9,8 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstra
 from ...errors import UserError
 from ...results import Outcome
 from ...results.accepted import Entry
-from ...settings import first_fault
 from ...text import one_line
+from ...user_files import first_fault
 
 FORMAT = 1
 LARGEST_REPORT = 32 * 2**20

@@ -11,7 +11,8 @@ from ...results import KERNEL, series_name
 from ...results.accepted import Entry
 from ...settings import Settings
 from ...text import counted
-from ..causes import code_changed, describe_code, is_same_code, lost_accuracy
+from ..causes import lost_accuracy
+from ..machine_code import code_changed, describe_code, is_same_code
 from .intervals import Estimate, Sample, estimates
 from .report import CaseReport, Measure, Pair, Report
 

@@ -9,8 +9,8 @@ from dash import html
 
 from ... import tables
 from ...analysis.family_tables import case_table, side_by_side
+from ...analysis.matrices import series_matrix
 from ...analysis.snapshots import Snapshot, snapshot
-from ...analysis.trends import series_matrix
 from ...results import Series, Status, Track, case_parameters
 from ..board import is_open_regression
 from ..figures.heat_map import Square, fullest, heat_map

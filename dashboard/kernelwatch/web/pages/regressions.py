@@ -1,17 +1,13 @@
-"""The list of events, and one event in full."""
+"""The list of events."""
 
 from dash import html
 
-from ...analysis.causes import outcome_of
-from ...analysis.changes import Change
-from ...analysis.events import Event
 from ..event_filter import STATES, chosen_state, named_event, narrowed_events, one_page
-from ..figures.marks import tone_of
-from ..parts import Node, Page, box, button, day, empty, heading, number, words
+from ..parts import Node, Page, box, button, empty, heading
 from ..visit import Visit
-from ..widgets import Cell, Column, segments, select, table
-from .event_card import MEASURES, compare_link, event_card, is_explained, series_label, series_link, size_of
-from .evidence import Side, evidence_table
+from ..widgets import segments, select
+from .event import event_page
+from .event_card import event_card
 
 _PAGE_SIZE = 10
 _NONE = {
@@ -26,7 +22,7 @@ _NONE = {
 
 def regressions(visit: Visit) -> Page:
     if visit.address.name:
-        return _event(visit, named_event(visit))
+        return event_page(visit, named_event(visit))
     board, address, state = visit.board, visit.address, chosen_state(visit)
     narrowed = narrowed_events(visit)
     by_state = {name: list(filter(admits, narrowed)) for name, admits in STATES.items()}
@@ -71,74 +67,3 @@ def _pager(visit: Visit, page: int, pages: int) -> Node:
         html.Span(f"Page {page} of {pages}", className="muted"),
         button("Next", visit.here(page=str(page + 1))) if page < pages else None,
     )
-
-
-def _event(visit: Visit, event: Event) -> Page:
-    worst = event.worst
-    title = f"{event.kind.capitalize()} at {event.commit.short}"
-    sides = [
-        Side(commit.short, outcome_of(evidence, worst.series.implementation), evidence)
-        for commit, evidence in zip((event.previous_commit, event.commit), worst.evidence, strict=True)
-    ]
-    columns: list[Column] = [
-        {"label": "runner"},
-        {"label": visit.board.group_noun},
-        {"label": "series", "prose": True},
-        {"label": "measure"},
-        {"label": "before", "numeric": True},
-        {"label": "after", "numeric": True},
-        {"label": "change", "numeric": True, "unit": "ratio"},
-        {"label": "state"},
-        {"label": "cause", "prose": True},
-    ]
-    return Page(
-        title,
-        [
-            heading(title, None, button("All regressions", visit.urls.to("regressions"))),
-            event_card(visit, event, whole=True),
-            evidence_table(f"{series_label(worst.series)} on {worst.series.track.name}", *sides),
-            table("series", "Series that changed", columns, [_row(visit, change) for change in event.changes]),
-            _suspects(visit, event),
-        ],
-    )
-
-
-def _row(visit: Visit, change: Change) -> list[Cell]:
-    series = change.series
-    size = words(size_of(change), tone_of(Event([change])), compare_link(visit, change))
-    return [
-        {"text": series.track.name, "colour": visit.board.colour(series.track)},
-        words(visit.board.groups[series.group].title),
-        words(series_label(series), href=series_link(visit, series)),
-        words(MEASURES[series.measure] if series.implementation else None),
-        number(change.before, series.unit),
-        number(change.after, series.unit),
-        size if change.ratio is None else {**size, "value": change.ratio},
-        words(
-            (change.state if change.kind == "regression" else "improved")
-            + ("" if change.confirmed else ", unconfirmed")
-        ),
-        words(change.cause.text if is_explained(change) else None),
-    ]
-
-
-def _suspects(visit: Visit, event: Event) -> Node:
-    if len(event.worst.range) < 2 or not event.suspects:
-        return None
-    project = visit.board.history.project
-    rows: list[list[Cell]] = [
-        [
-            words(each.hash[:8], href=project.commit_url(each.hash) or ""),
-            words(each.subject),
-            words(each.author),
-            {"text": day(each.date), "value": each.date},
-        ]
-        for each in event.suspects
-    ]
-    columns: list[Column] = [
-        {"label": "commit"},
-        {"label": "subject", "prose": True},
-        {"label": "author"},
-        {"label": "date"},
-    ]
-    return table("suspects", "Commits that may hold it", columns, rows)

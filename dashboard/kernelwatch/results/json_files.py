@@ -1,0 +1,45 @@
+"""Read a JSON file of a results folder, or say in plain words why it cannot be used."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pydantic_core import from_json
+
+LARGEST_FILE = 64 * 2**20
+
+
+class BadFile(Exception):
+    """A file cannot be used, for the reason given."""
+
+
+class Problem(NamedTuple):
+    path: str
+    reason: str
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        if not path.is_file():
+            raise BadFile("not a regular file")
+        if path.stat().st_size > LARGEST_FILE:
+            raise BadFile(f"larger than the limit of {LARGEST_FILE // 2**20} MiB")
+        return path.read_bytes()
+    except OSError as error:
+        raise BadFile(f"cannot be read: {error.strerror}") from None
+
+
+def parse_object(data: bytes) -> dict[str, Any]:
+    """Parse JSON as asv writes it, with bare NaN and Infinity."""
+    try:
+        parsed = from_json(data.decode("utf-8-sig"))
+    except UnicodeDecodeError as error:
+        raise BadFile(f"not UTF-8 at byte {error.start}") from None
+    except ValueError as error:
+        if str(error).startswith("EOF"):
+            raise BadFile(f"cut short at byte {len(data)}" if data.strip() else "empty") from None
+        if str(error).startswith("recursion limit"):
+            raise BadFile("nested deeper than the limit of 200 levels") from None
+        raise BadFile(f"not JSON: {error}") from None
+    if not isinstance(parsed, dict):
+        raise BadFile("holds no JSON object")
+    return parsed

@@ -1,0 +1,82 @@
+"""One event in full: its evidence, its series and the commits that may hold it."""
+
+from ...analysis.causes import outcome_of
+from ...analysis.changes import Change
+from ...analysis.events import Event
+from ..figures.marks import tone_of
+from ..parts import Node, Page, button, day, heading, number, words
+from ..visit import Visit
+from ..widgets import Cell, Column, table
+from .event_card import MEASURES, compare_link, event_card, is_explained, series_label, series_link, size_of
+from .evidence import Side, evidence_table
+
+
+def event_page(visit: Visit, event: Event) -> Page:
+    worst = event.worst
+    title = f"{event.kind.capitalize()} at {event.commit.short}"
+    sides = [
+        Side(commit.short, outcome_of(evidence, worst.series.implementation), evidence)
+        for commit, evidence in zip((event.previous_commit, event.commit), worst.evidence, strict=True)
+    ]
+    columns: list[Column] = [
+        {"label": "runner"},
+        {"label": visit.board.group_noun},
+        {"label": "series", "prose": True},
+        {"label": "measure"},
+        {"label": "before", "numeric": True},
+        {"label": "after", "numeric": True},
+        {"label": "change", "numeric": True, "unit": "ratio"},
+        {"label": "state"},
+        {"label": "cause", "prose": True},
+    ]
+    return Page(
+        title,
+        [
+            heading(title, None, button("All regressions", visit.urls.to("regressions"))),
+            event_card(visit, event, whole=True),
+            evidence_table(f"{series_label(worst.series)} on {worst.series.track.name}", *sides),
+            table("series", "Series that changed", columns, [_row(visit, change) for change in event.changes]),
+            _suspects(visit, event),
+        ],
+    )
+
+
+def _row(visit: Visit, change: Change) -> list[Cell]:
+    series = change.series
+    size = words(size_of(change), tone_of(Event([change])), compare_link(visit, change))
+    return [
+        {"text": series.track.name, "colour": visit.board.colour(series.track)},
+        words(visit.board.groups[series.group].title),
+        words(series_label(series), href=series_link(visit, series)),
+        words(MEASURES[series.measure] if series.implementation else None),
+        number(change.before, series.unit),
+        number(change.after, series.unit),
+        size if change.ratio is None else {**size, "value": change.ratio},
+        words(
+            (change.state if change.kind == "regression" else "improved")
+            + ("" if change.confirmed else ", unconfirmed")
+        ),
+        words(change.cause.text if is_explained(change) else None),
+    ]
+
+
+def _suspects(visit: Visit, event: Event) -> Node:
+    if len(event.worst.range) < 2 or not event.suspects:
+        return None
+    project = visit.board.history.project
+    rows: list[list[Cell]] = [
+        [
+            words(each.hash[:8], href=project.commit_url(each.hash) or ""),
+            words(each.subject),
+            words(each.author),
+            {"text": day(each.date), "value": each.date},
+        ]
+        for each in event.suspects
+    ]
+    columns: list[Column] = [
+        {"label": "commit"},
+        {"label": "subject", "prose": True},
+        {"label": "author"},
+        {"label": "date"},
+    ]
+    return table("suspects", "Commits that may hold it", columns, rows)
