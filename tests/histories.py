@@ -10,8 +10,8 @@ from pathlib import Path
 
 from kernelwatch.project import find_project
 from kernelwatch.results import load_history
+from result_files import family_entry, write_evidence, write_result
 
-COLUMNS = ["result", "params", "version", "started_at", "stats_q_25", "stats_q_75"]
 HARDWARE = {"id": "r", "name": "H100", "card": "GPU-1", "bandwidth": 3e12, "flop_rate": 7e14, "launch_floor": 1e-6}
 
 
@@ -83,27 +83,13 @@ class Made:
         (self.results / "benchmarks.json").write_text(json.dumps(self._listed))
 
     def write(self, commit, rows, machine="box", env="py3.12", requirements=None, path=None):
-        """Write a result file. A row is a list in the order of COLUMNS, or just the value of a plain benchmark."""
+        """Write a result file. A row is a list in the order of its columns, or just a plain benchmark's value."""
         rows = {name: row if isinstance(row, list) else [[row], [], "1"] for name, row in rows.items()}
         for name, row in rows.items():
             if name not in self._listed:
                 self.describe(name, params=row[1], param_names=[f"p{at}" for at in range(len(row[1]))])
         path = self.results / (path or f"{machine}/{commit[:8]}-{env}.json")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        (path.parent / "machine.json").write_text(json.dumps({"machine": machine, "version": 1}))
-        stored = {
-            "version": 2,
-            "commit_hash": commit,
-            "date": self._dates[commit] * 1000,
-            "env_name": env,
-            "python": "3.12",
-            "params": {"machine": machine, "python": "3.12", **(requirements or {})},
-            "requirements": requirements or {},
-            "env_vars": {},
-            "result_columns": COLUMNS,
-            "results": rows,
-        }
-        path.write_text(json.dumps(stored))
+        write_result(path, commit, self._dates[commit], rows, machine, env, requirements or {})
         return path
 
     def series(self, values, name="suite.time_x", **where):
@@ -129,21 +115,11 @@ class Made:
             "error": [cells(["error"], 1), [cases], version],
         }
         for measure, row in rows.items():
-            mark = {"format": 1, "family": family, "title": family, "measure": measure, "side_by_side": side_by_side}
-            self.describe(
-                f"{family}.track_{measure}",
-                type="track",
-                unit="relative error" if measure == "error" else "seconds",
-                params=row[1],
-                param_names=["case", "implementation"][: len(row[1])],
-                version=version,
-                kernelwatch=mark,
-            )
+            self.describe(**family_entry(family, family, measure, row[1], version, side_by_side))
         named = {f"{family}.track_{measure}": row for measure, row in rows.items()}
         path = self.write(commit, named, machine, env, {"triton": triton})
-        lines = [{"format": 1, "commit": commit, "machine": machine, "env": env}, {"runner": HARDWARE}]
-        lines += [_evidence(family, case, version, run) for case, run in runs.items() if run]
-        path.with_suffix(".evidence.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
+        attempted = [_evidence(family, case, version, run) for case, run in runs.items() if run]
+        write_evidence(path, commit, machine, env, HARDWARE, attempted)
         return path
 
     def runs(self, *runs, case="batch=1 dim=128"):

@@ -9,8 +9,9 @@ import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from result_files import family_entry, write_evidence, write_result
+
 HOSTILE = '=<img src=x onerror="window.hacked=1"> <b>|`@team/é字 %{x} &amp;'
-COLUMNS = ["result", "params", "version"]
 
 
 def grid(**params):
@@ -50,7 +51,7 @@ class Project:
         self.commits = self._git("rev-list", "--reverse", "main").split()
         config = {"version": 1, "project": "made-up", "repo": ".", "branches": ["main"], "results_dir": "results"}
         (self.root / "asv.conf.json").write_text(json.dumps(config))
-        listed = {name: entry for family in self.families for name, entry in _listing(family)}
+        listed = {entry["name"]: entry for family in self.families for entry in _listing(family)}
         (self.results / "benchmarks.json").write_text(json.dumps({**listed, "version": 2}))
 
     def _git(self, *args, input=None):
@@ -59,35 +60,16 @@ class Project:
     def record(self, runner, at, *, pace=1.0, triton="3.6.0", failing=(), families=None):
         """Write commit number `at` as measured on `runner`, which takes `pace` times as long as the first."""
         commit, env = self.commits[at], f"runner-py3.12-triton{triton}"
-        folder = self.results / "".join(filter(str.isalnum, runner))
-        folder.mkdir(exist_ok=True)
-        if not (folder / "machine.json").exists():
-            machine = {"machine": runner, "os": "Linux", "cpu": "Test CPU", "version": 1}
-            (folder / "machine.json").write_text(json.dumps(machine))
+        path = self.results / "".join(filter(str.isalnum, runner)) / f"{commit[:8]}-{env}.json"
         limits = {"bandwidth": 3e12 / pace, "flop_rate": 7e14 / pace, "launch_floor": 1e-6}
-        lines = [
-            {"format": 1, "commit": commit, "machine": runner, "env": env},
-            {"runner": {"id": "r", "device": "cuda", "name": f"Test card {runner}", **limits}},
-        ]
-        rows, rng = {}, random.Random(f"{runner} {at}")
+        hardware = {"id": "r", "device": "cuda", "name": f"Test card {runner}", **limits}
+        rows, attempted, rng = {}, [], random.Random(f"{runner} {at}")
         for family in families or self.families:
             cases = [self._measure(family, case, at, pace, case in failing, rng) for case in family.cases]
-            lines += cases
+            attempted += cases
             rows |= _rows(family, cases)
-        result = {
-            "version": 2,
-            "commit_hash": commit,
-            "date": self.dates[at] * 1000,
-            "env_name": env,
-            "python": "3.12",
-            "params": {"machine": runner, "python": "3.12", "triton": triton},
-            "requirements": {"triton": triton},
-            "env_vars": {},
-            "result_columns": COLUMNS,
-            "results": rows,
-        }
-        (folder / f"{commit[:8]}-{env}.evidence.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
-        (folder / f"{commit[:8]}-{env}.json").write_text(json.dumps(result))
+        write_result(path, commit, self.dates[at], rows, runner, env, {"triton": triton})
+        write_evidence(path, commit, runner, env, hardware, attempted)
 
     def _measure(self, family, case, at, pace, fails, rng):
         moved = 2e5 * 1.5 ** (family.cases.index(case) % 16)
@@ -130,12 +112,8 @@ def _params(family, measure):
 
 
 def _listing(family):
-    for measure, unit in (("time", "seconds"), ("host_time", "seconds"), ("error", "relative error")):
-        name, params = f"{family.name}.track_{measure}", _params(family, measure)
-        mark = {"format": 1, "family": family.name, "title": family.title, "measure": measure}
-        entry = {"name": name, "type": "track", "unit": unit, "version": "1.1", "code": "", "params": params}
-        entry["param_names"] = ["case", "implementation"][: len(params)]
-        yield name, {**entry, "kernelwatch": {**mark, "side_by_side": family.side_by_side, "small": []}}
+    for measure in ("time", "host_time", "error"):
+        yield family_entry(family.name, family.title, measure, _params(family, measure), "1.1", family.side_by_side)
 
 
 def _rows(family, cases):
@@ -201,7 +179,6 @@ def foreign(root):
             "io.track_rate": [[50 if late else 100], [], "1"],
             "leaks.track_count": [[5 if late else 0], [], "1"],
         }
-        result = {"version": 2, "commit_hash": f"{at + 16:02x}" * 20, "date": 1_700_000_000_000 + at * 86_400_000}
-        result |= {"env_name": "py", "params": {"machine": "box"}, "result_columns": COLUMNS, "results": rows}
-        (root / "results" / "box" / f"{at}.json").write_text(json.dumps(result))
+        path = root / "results" / "box" / f"{at}.json"
+        write_result(path, f"{at + 16:02x}" * 20, 1_700_000_000 + at * 86_400, rows, "box", "py", {})
     return root / "results"
