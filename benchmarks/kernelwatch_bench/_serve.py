@@ -75,6 +75,9 @@ def _discover(package: Path, suite: Path, listing: Path) -> None:
 def _rehearse(request: Request, announce: Announce) -> Record:
     from torch._inductor.runtime.autotune_cache import AutotuneCache
 
+    def save(*_: object, **__: object) -> None:
+        """Inductor pickles this method by name into its cache, so the name must stay."""
+
     # Rehearsals share the card, so a choice that torch.compile times now could slow a baseline for good.
-    AutotuneCache.save = lambda *_, **__: None  # type: ignore[method-assign]
+    AutotuneCache.save = save  # type: ignore[method-assign]
     return measure_case(request, announce)
