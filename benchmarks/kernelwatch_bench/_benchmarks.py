@@ -10,7 +10,7 @@ Measure = Literal["time", "host_time", "error"]
 
 ATTRIBUTE = "kernelwatch"
 # Raise this when a change to the gate or the timers makes old numbers incomparable with new ones.
-HARNESS_VERSION = 1
+HARNESS_VERSION = 2
 _ROUNDS = 2
 _UNITS: dict[Measure, str] = {"time": "seconds", "host_time": "seconds", "error": "relative error"}
 

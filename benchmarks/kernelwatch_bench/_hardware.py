@@ -1,4 +1,4 @@
-"""The runner: what it is, what it can do at best, and the state that it is in."""
+"""The runner: what it is, and what it can do at best."""
 
 import os
 import platform
@@ -6,16 +6,13 @@ import re
 import sys
 from functools import cache
 from importlib import import_module
-from typing import Any
 
 import torch
 from asv.util import get_cpu_info
 
-from . import _timer
-from ._record import Conditions, Hardware, Limits
+from . import _card, _timer
+from ._record import Hardware, Limits
 
-# NVML's clock event reasons. An idle card and application clocks are no throttling.
-_THROTTLES = {"power": 0x4 | 0x80, "hardware": 0x8, "sync boost": 0x10, "thermal": 0x20 | 0x40}
 _FILLER = re.compile(r"\((R|TM)\)|\b(NVIDIA|GeForce|Tesla|AMD|Instinct|Intel|CPU|Processor|\d+-Core)\b|@.*", re.I)
 
 
@@ -40,7 +37,7 @@ def describe() -> Hardware:
     if device.type == "cuda":
         name, card = torch.cuda.get_device_name(device), _card_uuid()
         stack["triton"] = import_module("triton").__version__
-        stack["driver"] = torch.version.hip or _nvml()[0].nvmlSystemGetDriverVersion()
+        stack["driver"] = torch.version.hip or _card.driver_version(device)
     # A cluster's task gets only some of the node's cores.
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     return Hardware(runner_name(device.type, name), device.type, name, card, host_cpu, stack, cores)
@@ -59,7 +56,7 @@ def measure_limits() -> Limits:
         with _timer.capturable_stream(device):
             function()
             timer = _timer.GraphTimer(function, [()]) if on_gpu else _timer.WallTimer(function, (), device)
-            return _timer.median_seconds(timer)
+            return _timer.median_seconds(timer, _card.Rest(device))
 
     return {
         "launch_floor": seconds(lambda: torch.neg(one_source, out=one_target)),
@@ -68,34 +65,5 @@ def measure_limits() -> Limits:
     }
 
 
-def conditions() -> Conditions:
-    """Read the card's state, as far as its driver tells."""
-    if best_device().type != "cuda" or torch.version.hip:
-        return {}
-    nvml, card = _nvml()
-    try:
-        reasons = nvml.nvmlDeviceGetCurrentClocksThrottleReasons(card)
-        return {
-            "sm_mhz": nvml.nvmlDeviceGetClockInfo(card, nvml.NVML_CLOCK_SM),
-            "memory_mhz": nvml.nvmlDeviceGetClockInfo(card, nvml.NVML_CLOCK_MEM),
-            "temperature_c": nvml.nvmlDeviceGetTemperature(card, nvml.NVML_TEMPERATURE_GPU),
-            "throttled": [name for name, bits in _THROTTLES.items() if reasons & bits],
-            # Process ids cannot be matched from inside a container, so one of them is taken to be ours.
-            "other_processes": max(len(nvml.nvmlDeviceGetComputeRunningProcesses(card)) - 1, 0),
-        }
-    except nvml.NVMLError:
-        # Virtual and partitioned cards refuse these questions.
-        return {}
-
-
 def _card_uuid() -> str:
     return f"GPU-{torch.cuda.get_device_properties(best_device()).uuid}"
-
-
-@cache
-def _nvml() -> tuple[Any, Any]:
-    import pynvml
-
-    pynvml.nvmlInit()
-    # NVML numbers cards otherwise than CUDA does, and PyTorch knows how.
-    return pynvml, torch.cuda._get_pynvml_handler(best_device())

@@ -12,13 +12,14 @@ from typing import Any
 
 import torch
 
-from . import _hardware, _timer
+from . import _card, _hardware, _timer
 from ._cases import find_case
 from ._family import Call, Implementation
 from ._gate import Output, PoisonedAllocations, judge, poison
 from ._launches import launch_evidence, triton_watch
 from ._package import Ops, is_unbuilt
 from ._record import KERNEL, Outcome, Record, Request
+from ._rotation import Arguments, copies_of
 from ._suite import load_family
 
 Announce = Callable[[str | None], None]
@@ -35,14 +36,23 @@ def measure_case(request: Request, announce: Announce = lambda _: None) -> Recor
     device = _hardware.best_device()
     watch = triton_watch() if device.type == "cuda" else None
     compilations = watch.compilations if watch else 0
-    with _timer.capturable_stream(device):
+    with _timer.capturable_stream(device), _fresh_memory() if device.type == "cuda" else nullcontext():
         record = _Trial(request, device, announce).run()
     if watch:
         record["cold_cache"] = watch.compilations > compilations
-        # Where a case's tensors lie should not depend on the case before it.
-        gc.collect()
-        torch.cuda.empty_cache()
     return record
+
+
+@contextmanager
+def _fresh_memory() -> Iterator[None]:
+    """Give back the card's memory afterwards: where a case's tensors lie should not depend on the case before it."""
+    held = torch.cuda.memory_allocated()
+    yield
+    # Searching every object takes as long as timing a case, so it is kept for when the young ones were not enough.
+    for generation in (1, 2):
+        if torch.cuda.memory_allocated() > held:
+            gc.collect(generation)
+    torch.cuda.empty_cache()
 
 
 @cache
@@ -67,16 +77,16 @@ class _Trial:
         self._outcomes: dict[str, Outcome] = {}
         self._timers: dict[str, _timer.Timer] = {}
         # Graphs hold addresses alone, so everything that they use is kept alive here.
-        self._calls: dict[str, tuple[Call, list[_timer.Arguments]]] = {}
+        self._calls: dict[str, tuple[Call, list[Arguments]]] = {}
 
     def run(self) -> Record:
         for label, implementation, ops in self._entrants():
             self._announce(label)
             with self._blaming(label, implementation):
                 self._admit(label, implementation, ops)
-        for label, samples in _timer.alternate(self._timers, self._announce).items():
+        for label, samples in _timer.alternate(self._timers, self._announce, _card.Rest(self._device)).items():
             self._outcomes[label]["samples"] = samples
-        conditions = _hardware.conditions()
+        conditions = _card.conditions(self._device)
         if self._request.host_time and self._device.type == "cuda":
             self._time_host()
         self._announce(None)
@@ -131,13 +141,15 @@ class _Trial:
     def _admit(self, label: str, implementation: Implementation[Any], ops: Ops) -> None:
         """Gate one implementation and, if it passes, give it a timer."""
         self._seed()
-        with PoisonedAllocations() if implementation.is_ours else nullcontext():
+        allocations = PoisonedAllocations if implementation.is_ours else nullcontext
+        with allocations():
             call = implementation.prepare(ops, self._case, self._inputs)
-            if call is None:
-                raise NotImplementedError("does not apply to this case")
-            if implementation.is_ours and (call.expected is not None or call.tolerance):
-                raise ValueError("only a rival may bring its own expected result or tolerance")
-            copies = _timer.copies_of(call.rotated, cold=self._clock == "cold" and self._request.timed)
+        if call is None:
+            raise NotImplementedError("does not apply to this case")
+        if implementation.is_ours and (call.expected is not None or call.tolerance):
+            raise ValueError("only a rival may bring its own expected result or tolerance")
+        copies = copies_of(call.rotated, cold=self._clock == "cold" and self._request.timed)
+        with allocations():
             result = call.function(*copies[0])
         gated = implementation.role != "floor"
         if gated:
@@ -151,16 +163,17 @@ class _Trial:
             return
         timer = _timer.GraphTimer(call.function, copies)
         if gated:
-            # What is timed is the graph, so the graph must give the right answer too.
             poison(timer.result)
-            timer.graph.replay()
+        timer.graph.replay()
+        if gated:
+            # What is timed is the graph, so the graph must give the right answer too.
             self._gate(label, call, timer.result)
         self._outcomes[label].update(launch_evidence(timer.single_call))
         if not implementation.is_ours:
             self._outcomes[label].pop("launches", None)
         self._timers[label] = timer
 
-    def _eager_evidence(self, implementation: Implementation[Any], call: Call, arguments: _timer.Arguments) -> Outcome:
+    def _eager_evidence(self, implementation: Implementation[Any], call: Call, arguments: Arguments) -> Outcome:
         if self._device.type != "cuda":
             return {"backend": "pytorch"}
         if not implementation.is_ours or _timer.waits_for_card(call.function, arguments):

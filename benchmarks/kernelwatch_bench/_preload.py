@@ -15,7 +15,9 @@ import torch
 
 import_module("._serve", __package__)
 if torch.cuda.is_available():
-    import_module("triton")
     import_module("torch._inductor.compile_fx")
+    # Each compiler names its cache by a hash of its own files.
+    import_module("triton.runtime.cache").triton_key()
+    import_module("torch._inductor.codecache").torch_key()
 # Workers collect garbage after every case, and need not search all of torch for it.
 gc.freeze()

@@ -12,19 +12,21 @@ from typing import Any, Protocol
 
 import torch
 
-Function = Callable[..., Any]
-Arguments = Sequence[torch.Tensor]
+from ._rotation import Arguments, stay_in_l2
 
-_L2_MULTIPLE = 2.5
-_MOST_COPIES = 256
+Function = Callable[..., Any]
+
 # A replay costs a few µs besides its calls, which this length makes negligible.
 _REPLAY_SECONDS = 1e-3
 _REPLAY_OVERHEAD = 4e-6
 # Beyond this, overlapped launches slow down with the graph's length: 0.85 µs each at 256, 0.95 µs at 1024.
 _MOST_CALLS = 256
-_TURNS = 5
+_HEAD_START_CYCLES = 300_000
+_TURNS = 4
+_TURN_SECONDS = 2e-3
 _SAMPLES_PER_TURN = 3
 _HOST_SAMPLES = 9
+_MOST_HOST_CALLS = 10
 
 
 class CaptureFailed(Exception):
@@ -39,15 +41,6 @@ class Timer(Protocol):
 def synchronize(device: torch.device) -> None:
     if device.type != "cpu":
         torch.accelerator.synchronize(device)
-
-
-def copies_of(rotated: Arguments, *, cold: bool) -> list[Arguments]:
-    """Copy the main inputs: once, or often enough that each has left the L2 before it comes round again."""
-    count = 1
-    if cold and (size := sum(tensor.nbytes for tensor in rotated)):
-        l2 = torch.cuda.get_device_properties(rotated[0].device).L2_cache_size
-        count = min(math.ceil(_L2_MULTIPLE * l2 / size), _MOST_COPIES)
-    return [[tensor.detach().clone().requires_grad_(tensor.requires_grad) for tensor in rotated] for _ in range(count)]
 
 
 @cache
@@ -99,10 +92,12 @@ def waits_for_card(function: Function, arguments: Arguments) -> bool:
     return False
 
 
-def _replay_seconds(graph: torch.cuda.CUDAGraph, replays: int) -> list[float]:
+def _replay_seconds(graph: torch.cuda.CUDAGraph, replays: int, lead_in: torch.cuda.CUDAGraph | None) -> list[float]:
     events = [torch.cuda.Event(enable_timing=True) for _ in range(replays + 1)]
-    # An untimed replay keeps the card busy while the host queues the rest, and restores this graph's L2 state.
-    graph.replay()
+    # The card spins while the host queues the rest, so that it never waits between two events.
+    torch.cuda._sleep(_HEAD_START_CYCLES)
+    if lead_in:
+        lead_in.replay()
     events[0].record()
     for event in events[1:]:
         graph.replay()
@@ -115,15 +110,22 @@ class GraphTimer:
     """Times the device's work alone, by replaying a graph of many calls. The function must have run once already."""
 
     def __init__(self, function: Function, copies: Sequence[Arguments]) -> None:
-        self.single_call, _ = capture(function, copies[:1])
-        estimate = min(_replay_seconds(self.single_call, 2))
-        wanted = min(_REPLAY_SECONDS / max(estimate - _REPLAY_OVERHEAD, 1e-9), _MOST_CALLS)
-        self._calls = len(copies) * math.ceil(wanted / len(copies))
-        self._samples = _SAMPLES_PER_TURN if estimate * self._calls < 3 * _REPLAY_SECONDS else 1
+        self.single_call, _ = capture(function, copies[-1:])
+        # The first replay also uploads the graph.
+        self.single_call.replay()
+        estimate = max(_replay_seconds(self.single_call, 1, None)[0] - _REPLAY_OVERHEAD, 1e-9)
+        # A power of two, so that noise in the estimate seldom changes the graph.
+        self._calls = min(2 ** max(0, math.ceil(math.log2(_REPLAY_SECONDS / estimate))), _MOST_CALLS)
+        resident = stay_in_l2(copies)
+        if not resident:
+            self._calls = len(copies) * max(1, round(self._calls / len(copies)))
+        self._samples = max(1, min(_SAMPLES_PER_TURN, round(_TURN_SECONDS / (estimate * self._calls))))
         self.graph, self.result = capture(function, list(islice(cycle(copies), self._calls)))
+        # Other timers run between two turns, so each starts by putting back what a replay leaves in the caches.
+        self._lead_in = self.graph if resident else self.single_call if estimate < _TURN_SECONDS else None
 
     def turn(self) -> list[float]:
-        return [seconds / self._calls for seconds in _replay_seconds(self.graph, self._samples)]
+        return [seconds / self._calls for seconds in _replay_seconds(self.graph, self._samples, self._lead_in)]
 
 
 class WallTimer:
@@ -133,11 +135,15 @@ class WallTimer:
         self._call = lambda: function(*arguments)
         self._device = device
         estimate = min(self._seconds(1), self._seconds(1))
-        self._calls = math.ceil(2 * _REPLAY_SECONDS / estimate)
-        self._samples = _SAMPLES_PER_TURN if estimate < 10 * _REPLAY_SECONDS else 1
+        self._calls = math.ceil(_TURN_SECONDS / estimate)
+        self._is_short = estimate < 5 * _TURN_SECONDS
 
     def turn(self) -> list[float]:
-        return [self._seconds(self._calls) for _ in range(self._samples)]
+        if not self._is_short:
+            return [self._seconds(1)]
+        # The other timers have pushed this one's code out of the CPU's caches.
+        self._seconds(self._calls)
+        return [self._seconds(self._calls) for _ in range(_SAMPLES_PER_TURN)]
 
     def _seconds(self, calls: int) -> float:
         synchronize(self._device)
@@ -148,30 +154,44 @@ class WallTimer:
         return (time.perf_counter() - start) / calls
 
 
-def alternate(timers: Mapping[str, Timer], announce: Callable[[str], None] = lambda _: None) -> dict[str, list[float]]:
-    """Sample the timers in turns, forwards then backwards, so that a drift in clocks or heat meets all alike."""
+def alternate(
+    timers: Mapping[str, Timer],
+    announce: Callable[[str], None] = lambda _: None,
+    rest: Callable[[], bool] = lambda: False,
+) -> dict[str, list[float]]:
+    """Sample the timers in turns, forwards then backwards, so that a drift in clocks or heat meets all alike.
+
+    `rest` waits for a card that has slowed down, and says whether it had to. That turn is then taken once more.
+    """
     samples: dict[str, list[float]] = {label: [] for label in timers}
+    rest()
     for turn in range(_TURNS):
         for label in list(timers)[:: -1 if turn % 2 else 1]:
             announce(label)
-            samples[label] += timers[label].turn()
+            taken = timers[label].turn()
+            if rest():
+                taken = timers[label].turn()
+                rest()
+            samples[label] += taken
     return samples
 
 
-def median_seconds(timer: Timer) -> float:
-    return statistics.median(alternate({"only": timer})["only"])
+def median_seconds(timer: Timer, rest: Callable[[], bool] = lambda: False) -> float:
+    return statistics.median(alternate({"only": timer}, rest=rest)["only"])
 
 
 def host_seconds(function: Function, arguments: Arguments, device_seconds: float) -> list[float]:
     """Sample how long an eager call keeps the host, without waiting for the device."""
-    # Few enough calls that the launch queue never fills and holds the host back.
-    calls = max(1, min(10, int(_REPLAY_SECONDS / device_seconds)))
-    samples = []
-    for _ in range(_HOST_SAMPLES):
+
+    def sample(calls: int) -> float:
         torch.cuda.synchronize()
         start = time.perf_counter()
         for _ in range(calls):
             function(*arguments)
-        samples.append((time.perf_counter() - start) / calls)
+        return (time.perf_counter() - start) / calls
+
+    # Few enough calls that the launch queue never fills and holds the host back.
+    calls = max(1, min(_MOST_HOST_CALLS, int(_REPLAY_SECONDS / max(device_seconds, sample(1)))))
+    samples = [sample(calls) for _ in range(_HOST_SAMPLES)]
     torch.cuda.synchronize()
     return samples

@@ -1,6 +1,9 @@
 """Set our graph timer beside triton.testing.do_bench_cudagraph, on the kernels of the suite with warm inputs.
 
-python benchmarks/scripts/timer_agreement.py norm_rope sage_attention
+python benchmarks/scripts/timer_agreement.py sage_attention decoder_block
+
+Triton's timer keeps the card busy for 200 ms, which takes some kernels to the power limit, where ours lets it rest.
+Those are timed once more with a tenth of that load, and both gaps are shown.
 """
 
 import argparse
@@ -10,10 +13,20 @@ from pathlib import Path
 import torch
 from triton.testing import do_bench_cudagraph
 
-from kernelwatch_bench import Ops, _timer
+from kernelwatch_bench import Call, Ops, _card, _timer
 from kernelwatch_bench._record import KERNEL
 from kernelwatch_bench._settings import package_path
 from kernelwatch_bench._suite import load_family
+
+
+def seconds_of(call: Call, device: torch.device) -> tuple[float, float, float]:
+    """Return our time, Triton's, and Triton's on a card that it has not slowed."""
+    rest = _card.Rest(device)
+    triton_ms = partial(do_bench_cudagraph, partial(call.function, *call.rotated), return_mode="median")
+    call.function(*call.rotated)
+    ours = _timer.median_seconds(_timer.GraphTimer(call.function, [call.rotated]), rest)
+    default = triton_ms()
+    return ours, 1e-3 * default, 1e-3 * (triton_ms(rep=2) if rest() else default)
 
 
 def main() -> None:
@@ -21,7 +34,8 @@ def main() -> None:
     parser.add_argument("families", nargs="+")
     parser.add_argument("--every", type=int, default=1, help="take only every n-th case")
     options = parser.parse_args()
-    ops, device, gaps = Ops(package_path().resolve()), torch.device("cuda"), []
+    ops, device = Ops(package_path().resolve()), torch.device("cuda", 0)
+    gaps: dict[str, list[float]] = {"default load": [], "within the power limit": []}
     for name in options.families:
         family = load_family(Path("benchmarks/suite").resolve(), name)
         assert family
@@ -29,12 +43,13 @@ def main() -> None:
             with _timer.capturable_stream(device):
                 call = family._implementations[KERNEL].prepare(ops, case, family._inputs(case, device))
                 assert call
-                call.function(*call.rotated)
-                ours = _timer.median_seconds(_timer.GraphTimer(call.function, [call.rotated]))
-                theirs = 1e-3 * do_bench_cudagraph(partial(call.function, *call.rotated), return_mode="median")
-            gaps.append(abs(ours / theirs - 1))
-            print(f"{ours * 1e6:9.2f} µs {theirs * 1e6:9.2f} µs {ours / theirs - 1:+6.1%}  {name} {case.name}")
-    print(f"{sum(gap <= 0.05 for gap in gaps)} of {len(gaps)} agree within 5%; the widest gap is {max(gaps):.1%}")
+                ours, *theirs = seconds_of(call, device)
+            for kind, seconds in zip(gaps.values(), theirs, strict=True):
+                kind.append(ours / seconds - 1)
+            print(f"{ours * 1e6:9.2f} µs", *(f"{kind[-1]:+6.1%}" for kind in gaps.values()), name, case.name)
+    for title, kind in gaps.items():
+        agreeing = sum(abs(gap) <= 0.05 for gap in kind)
+        print(f"{title}: {agreeing} of {len(kind)} agree within 5%; the widest gap is {max(map(abs, kind)):.1%}")
 
 
 if __name__ == "__main__":

@@ -6,7 +6,6 @@ import pytest
 
 from kernelwatch_bench._evidence import add_round
 from kernelwatch_bench._record import WITH_PEERS, Request
-from kernelwatch_bench._timer import alternate
 from kernelwatch_bench._worker import Worker
 from toy import SUITE, package_source
 
@@ -88,16 +87,6 @@ def test_two_versions_share_a_process(measure):
 
 def test_a_one_off_value_must_have_its_parameters_type(measure):
     assert measure(case="size=big")["kernel"]["reason"] == "ValueError: size takes a value like 8, not big"
-
-
-def test_timers_take_turns_in_both_directions():
-    class Constant:
-        def turn(self):
-            return [1.0]
-
-    order = []
-    alternate({"a": Constant(), "b": Constant()}, order.append)
-    assert "".join(order) == "abbaabbaab"
 
 
 @pytest.mark.parametrize("failing_round", [0, 1])

@@ -17,7 +17,7 @@ from asv.util import UserError
 from .._benchmarks import ATTRIBUTE
 from .._evidence import Evidence, Line, add_round
 from .._record import KERNEL, WITH_PEERS, WITHOUT_PEERS, Record, Request
-from .._rounds import measure_round
+from .._rounds import left_out, measure_round
 from .._worker import Worker
 from ._environment import RunnerEnvironment
 from ._files import evidence_of
@@ -113,9 +113,11 @@ def _measure(
 ) -> tuple[_Measured, dict[str, float]]:
     measured: _Measured = defaultdict(dict)
     seconds: dict[str, float] = defaultdict(float)
-    for _ in range(rounds):
-        # A hang would cost its whole time limit again, and what has failed once stays failed.
-        again = [replace(each, without=_failed(evidence.cases[each.family, each.case])) for each in requests]
+    for number in range(rounds):
+        again = [
+            replace(each, without=left_out(evidence.cases[each.family, each.case], first_round=not number))
+            for each in requests
+        ]
         start = time.monotonic()
         for request, record in measure_round(worker, again, session.hardware):
             line = evidence.cases[request.family, request.case]
@@ -134,10 +136,6 @@ def _measure(
         # Where the kernel does not exist yet, a second look would find the same.
         requests = [each for each in requests if _kernel_status(evidence, each) != "skipped"]
     return measured, seconds
-
-
-def _failed(line: Line) -> list[str]:
-    return [label for label, outcome in line.get("implementations", {}).items() if outcome["status"] == "failed"]
 
 
 def _kernel_status(evidence: Evidence, request: Request) -> str:

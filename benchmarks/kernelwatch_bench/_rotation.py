@@ -1,0 +1,38 @@
+"""Copies of a call's main inputs, to keep them out of the L2."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+
+Arguments = Sequence[torch.Tensor]
+
+_L2_MULTIPLE = 2.5
+_MOST_COPIES = 256
+
+
+def copies_of(rotated: Arguments, *, cold: bool) -> list[Arguments]:
+    """Copy the main inputs: once, or often enough that each has left the L2 before it comes round again."""
+    count = 1
+    if cold and (size := _bytes(rotated)):
+        count = min(math.ceil(_L2_MULTIPLE * _l2_bytes(rotated) / size), _MOST_COPIES)
+    return list(zip(*(_clones(tensor, count) for tensor in rotated), strict=True)) or [()]
+
+
+def _clones(tensor: torch.Tensor, count: int) -> list[torch.Tensor]:
+    source = tensor.detach()
+    clones = [source.clone() for _ in range(count)]
+    return [clone.requires_grad_() for clone in clones] if tensor.requires_grad else clones
+
+
+def stay_in_l2(copies: Sequence[Arguments]) -> bool:
+    """Say whether there are several copies, which together are too small to push each other out."""
+    return len(copies) > 1 and len(copies) * _bytes(copies[0]) < _l2_bytes(copies[0]) / 2
+
+
+def _bytes(tensors: Arguments) -> int:
+    return sum(tensor.nbytes for tensor in tensors)
+
+
+def _l2_bytes(tensors: Arguments) -> int:
+    return int(torch.cuda.get_device_properties(tensors[0].device).L2_cache_size)
