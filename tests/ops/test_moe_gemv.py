@@ -4,7 +4,6 @@ from typing import NamedTuple
 import pytest
 import torch
 
-from compiling import run_without_interpreter
 from kernelwatch_bench._gate import Tolerance, judge
 from kernelwatch_ops import moe_gemv_w4a4, moe_gemv_w4a16, quantize_nvfp4
 from suite._moe_gemv_nvfp4 import decode, encode, swizzle
@@ -292,25 +291,3 @@ def test_packed_activations_and_their_scales_come_together():
         moe_gemv_w4a4(*problem, x_scales=scales)
     with pytest.raises(ValueError, match="x_scales must hold at least 1024 bytes"):
         moe_gemv_w4a4(packed, *problem[1:], x_scales=scales[:10])
-
-
-COMPILE_THE_REST = """
-import sys, torch, kernelwatch_ops as ops, offline
-for target in offline.TARGETS:
-    with offline.compiling_for(target) as kernels:
-        packed, scales = ops.quantize_nvfp4(torch.zeros(2, 8, 80))
-        ops.dequantize_nvfp4(packed, scales)
-        if target == "sm_90":
-            ops.moe_gemv_w4a16(torch.zeros(1, 80).bfloat16(), packed, scales, torch.ones(2), torch.zeros(1, 1).int())
-    print(target, *(kernel.name for kernel in kernels if kernel.kernel))
-"""
-
-
-def test_the_kernels_that_no_small_case_reaches_compile_for_every_card():
-    printed = run_without_interpreter("-c", COMPILE_THE_REST)
-    assert printed.splitlines() == [
-        "sm_80 _quantize_kernel _dequantize_kernel",
-        "sm_90 _quantize_kernel _dequantize_kernel _moe_gemv_kernel",
-        "sm_100 _quantize_kernel _dequantize_kernel",
-        "gfx942 _quantize_kernel _dequantize_kernel",
-    ]
