@@ -9,7 +9,8 @@ from torch.autograd.function import once_differentiable
 from .._checks import FLOATS, check_tensor
 from .._device import HAS_TRITON, launching_on, runs_triton
 from .._tracing import traceable
-from . import torch_path
+from . import torch_attention
+from .attention_problem import Problem
 from .operands import autocast, needs_gradient, with_dense_rows
 
 if HAS_TRITON:
@@ -116,10 +117,6 @@ class _Attention(torch.autograd.Function):
         return *gradients, None, None, None, None, None
 
 
-def _has_work(q: torch.Tensor, k: torch.Tensor, cu_seqlens_q: torch.Tensor) -> bool:
-    return q.shape[0] > 0 and k.shape[0] > 0 and cu_seqlens_q.shape[0] > 1
-
-
 @traceable("out", "log_totals")
 def _varlen_attend(
     q: torch.Tensor,
@@ -133,15 +130,14 @@ def _varlen_attend(
     out: torch.Tensor,
     log_totals: torch.Tensor | None,
 ) -> None:
-    if not _has_work(q, k, cu_seqlens_q):
+    problem = Problem(q, k, v, cu_seqlens_q, cu_seqlens_k, max_seqlen_q, max_seqlen_k, scale)
+    if not problem.has_work:
         out.zero_()
     elif runs_triton(q):
         with launching_on(q.device):
-            triton_attention.attend(
-                q, k, v, cu_seqlens_q, cu_seqlens_k, max_seqlen_q, max_seqlen_k, scale, out, log_totals
-            )
+            triton_attention.attend(problem, out, log_totals)
     else:
-        torch_path.attend(q, k, v, cu_seqlens_q, cu_seqlens_k, scale, out)
+        torch_attention.attend(problem, out)
 
 
 @traceable("gradients")
@@ -159,24 +155,12 @@ def _varlen_attention_gradients(
     scale: float,
     gradients: list[torch.Tensor],
 ) -> None:
-    if not _has_work(q, k, cu_seqlens_q):
+    problem = Problem(q, k, v, cu_seqlens_q, cu_seqlens_k, max_seqlen_q, max_seqlen_k, scale)
+    if not problem.has_work:
         for gradient in gradients:
             gradient.zero_()
     elif runs_triton(q):
         with launching_on(q.device):
-            triton_attention_backward.gradients(
-                q,
-                k,
-                v,
-                out,
-                log_totals,
-                d_out,
-                cu_seqlens_q,
-                cu_seqlens_k,
-                max_seqlen_q,
-                max_seqlen_k,
-                scale,
-                gradients,
-            )
+            triton_attention_backward.gradients(problem, out, log_totals, d_out, gradients)
     else:
-        torch_path.attention_gradients(q, k, v, d_out, cu_seqlens_q, cu_seqlens_k, scale, gradients)
+        torch_attention.gradients(problem, d_out, gradients)

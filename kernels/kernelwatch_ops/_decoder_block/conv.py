@@ -8,7 +8,7 @@ from torch.autograd.function import once_differentiable
 from .._checks import FLOATS, check_choice, check_tensor
 from .._device import HAS_TRITON, launching_on, runs_triton
 from .._tracing import traceable
-from . import torch_path
+from . import torch_conv
 from .neighbors import NeighborMap
 from .operands import autocast, needs_gradient, with_dense_rows
 
@@ -139,7 +139,7 @@ def _convolve(
     out: torch.Tensor,
 ) -> None:
     if not runs_triton(feats):
-        torch_path.convolve(feats, weight, bias, table, transposed, out)
+        torch_conv.convolve(feats, weight, bias, table, transposed, out)
     elif feats.shape[0]:
         with launching_on(feats.device):
             triton_conv.convolve(feats, weight, bias, table, tiles, transposed, out)
@@ -156,4 +156,4 @@ def _conv_parameter_gradients(
         with launching_on(feats.device):
             triton_weight_gradient.parameter_gradients(feats, d_out, table, flat)
     else:
-        torch_path.parameter_gradients(feats, d_out, table, flat)
+        torch_conv.parameter_gradients(feats, d_out, table, flat)

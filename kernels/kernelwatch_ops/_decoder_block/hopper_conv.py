@@ -5,16 +5,14 @@ alternate steps, each in a pipeline of its own. The weight is the product's left
 so that a tile may be as short as 32 voxels.
 """
 
-from collections.abc import Sequence
+from collections.abc import Hashable
+from typing import Any
 
-import torch
 from triton.experimental import gluon
 from triton.experimental.gluon import language as gl
 from triton.experimental.gluon.language.nvidia import hopper
 from triton.experimental.gluon.language.nvidia.hopper import async_copy
 
-from .._integers import cdiv
-from .._launch import launch
 from .triton_common import await_earlier_kernels
 
 BLOCK = 64
@@ -193,26 +191,6 @@ def _shared_tile_conv_kernel(
     gl.store(out + o_row * OUT + i_out + o_out, total.to(out.dtype.element_ty), mask=m_row)
 
 
-def convolve(
-    feats: torch.Tensor,
-    weight: torch.Tensor,
-    bias: torch.Tensor | None,
-    table: torch.Tensor,
-    tiles: Sequence[torch.Tensor],
-    transposed: bool,
-    out: torch.Tensor,
-    height: int,
-) -> None:
-    voxels, channels_out = out.shape
-    launch(
-        _shared_tile_conv_kernel,
-        (cdiv(voxels, height) * (channels_out // BLOCK), 1, 1),
-        (feats, weight, bias, out, *(tiles or (table, None, None, None))),
-        (voxels, feats.stride(0), height if tiles else table.stride(0)),
-        TAPS=table.shape[0],
-        IN=feats.shape[1],
-        OUT=channels_out,
-        TRANSPOSED=transposed,
-        HEIGHT=height,
-        maxnreg=_REGISTERS.value,
-    )
+def kernel_for(height: int) -> tuple[Any, dict[str, Hashable]]:
+    """Return the kernel and its own settings. The rest of its launch is the portable kernel's."""
+    return _shared_tile_conv_kernel, {"HEIGHT": height, "maxnreg": _REGISTERS.value}

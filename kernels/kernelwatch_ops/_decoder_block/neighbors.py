@@ -10,10 +10,10 @@ import torch
 from .._checks import check_tensor
 from .._device import HAS_TRITON, launching_on, runs_triton
 from .._tracing import traceable
-from . import torch_path
+from . import torch_neighbors
 
 if HAS_TRITON:
-    from . import triton_neighbors
+    from . import triton_neighbors, triton_tiles
 
 # The table is padded to whole tiles of the tallest kind, so that kernels read it without a mask.
 _TALLEST_TILE = 256
@@ -129,7 +129,7 @@ def _per_axis(name: str, value: int | Sequence[int]) -> Triple:
 
 
 def _validate(coords: torch.Tensor, grid: Triple) -> None:
-    outside = coords[~torch_path.inside(coords, grid)]
+    outside = coords[~torch_neighbors.inside(coords, grid)]
     if len(outside):
         raise ValueError(f"coords holds {outside[0].tolist()}, which is outside the grid {list(grid)}")
     distinct, counts = coords.cpu().unique(dim=0, return_counts=True)
@@ -145,7 +145,7 @@ def _capturing(tensor: torch.Tensor) -> bool:
 def _find_neighbors(
     coords: torch.Tensor, grid: Sequence[int], kernel_size: Sequence[int], dilation: Sequence[int], table: torch.Tensor
 ) -> None:
-    path = triton_neighbors if runs_triton(coords) else torch_path
+    path = triton_neighbors if runs_triton(coords) else torch_neighbors
     with launching_on(coords.device):
         path.find_neighbors(coords, grid, kernel_size, dilation, table)
 
@@ -161,4 +161,4 @@ def _sort_into_tiles(
     rows: torch.Tensor,
 ) -> None:
     with launching_on(table.device):
-        triton_neighbors.sort_into_tiles(table, voxels, kernel_size, sorted_table, taps, counts, rows)
+        triton_tiles.sort_into_tiles(table, voxels, kernel_size, sorted_table, taps, counts, rows)

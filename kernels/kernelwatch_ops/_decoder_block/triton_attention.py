@@ -10,6 +10,7 @@ import triton.language as tl
 from .._device import Card, card_of
 from .._integers import cdiv, next_power_of_2
 from .._launch import launch
+from .attention_problem import Problem
 from .triton_common import await_earlier_kernels, dot_precision
 
 LOG2_E = math.log2(math.e)
@@ -153,19 +154,9 @@ def _tiling(card: Card, width: int, itemsize: int, longest_k: int, programs_of_6
     return _Tiling(64, 64, 4, 3, registers=128 if width <= 64 and card.capability == 90 else None)
 
 
-def attend(
-    q: torch.Tensor,
-    k: torch.Tensor,
-    v: torch.Tensor,
-    cu_seqlens_q: torch.Tensor,
-    cu_seqlens_k: torch.Tensor,
-    max_seqlen_q: int,
-    max_seqlen_k: int,
-    scale: float,
-    out: torch.Tensor,
-    log_totals: torch.Tensor | None,
-) -> None:
+def attend(problem: Problem, out: torch.Tensor, log_totals: torch.Tensor | None) -> None:
     """Write the result, and for the backward pass each query's log2 of its softmax denominator."""
+    q, k, v, cu_seqlens_q, cu_seqlens_k, max_seqlen_q, max_seqlen_k, scale = problem
     q_tokens, heads, dim = q.shape
     k_tokens, kv_heads, _ = k.shape
     sequences = cu_seqlens_q.shape[0] - 1

@@ -10,6 +10,7 @@ import triton.language as tl
 from .._device import Card, card_of
 from .._integers import cdiv, next_power_of_2
 from .._launch import launch
+from .attention_problem import Problem
 from .triton_attention import LOG2_E, clear_unowned_rows, load_rows, span, store_rows
 from .triton_common import await_earlier_kernels, dot_precision
 
@@ -152,19 +153,9 @@ def _tiling(card: Card, width: int, itemsize: int) -> _Tiling:
 
 
 def gradients(
-    q: torch.Tensor,
-    k: torch.Tensor,
-    v: torch.Tensor,
-    out: torch.Tensor,
-    log_totals: torch.Tensor,
-    d_out: torch.Tensor,
-    cu_seqlens_q: torch.Tensor,
-    cu_seqlens_k: torch.Tensor,
-    max_seqlen_q: int,
-    max_seqlen_k: int,
-    scale: float,
-    written: Sequence[torch.Tensor],
+    problem: Problem, out: torch.Tensor, log_totals: torch.Tensor, d_out: torch.Tensor, written: Sequence[torch.Tensor]
 ) -> None:
+    q, k, v, cu_seqlens_q, cu_seqlens_k, max_seqlen_q, max_seqlen_k, scale = problem
     q_tokens, heads, dim = q.shape
     k_tokens, kv_heads, _ = k.shape
     sequences = cu_seqlens_q.shape[0] - 1

@@ -126,25 +126,30 @@ def convolve(
     card = card_of(feats.device)
     shortest = _hopper_height(card, feats, weight, channels_out)
     height = tiles[0].shape[2] if tiles else shortest or (64 if voxels < 16384 else 128)
-    if 0 < shortest <= height <= 64:
-        hopper_conv.convolve(feats, weight, bias, table, tiles, transposed, out, height)
-        return
     tile_count = cdiv(voxels, height)
-    few_tiles = tile_count * cdiv(channels_out, 32) <= card.multiprocessors
-    tiling = _tiling(card, height, few_tiles, channels_in, channels_out, feats.itemsize)
+    if 0 < shortest <= height <= 64:
+        width = hopper_conv.BLOCK
+        kernel, settings = hopper_conv.kernel_for(height)
+    else:
+        few_tiles = tile_count * cdiv(channels_out, 32) <= card.multiprocessors
+        tiling = _tiling(card, height, few_tiles, channels_in, channels_out, feats.itemsize)
+        width, kernel = tiling.out, _implicit_gemm_kernel
+        settings = {
+            "BLOCK_ROWS": height,
+            "BLOCK_OUT": width,
+            "BLOCK_IN": tiling.inner,
+            "PRECISION": dot_precision(feats),
+            "num_warps": tiling.warps,
+            "num_stages": tiling.stages,
+        }
     launch(
-        _implicit_gemm_kernel,
-        (tile_count * cdiv(channels_out, tiling.out), 1, 1),
+        kernel,
+        (tile_count * cdiv(channels_out, width), 1, 1),
         (feats, weight, bias, out, *(tiles or (table, None, None, None))),
         (voxels, feats.stride(0), height if tiles else table.stride(0)),
         TAPS=table.shape[0],
         IN=channels_in,
         OUT=channels_out,
         TRANSPOSED=transposed,
-        BLOCK_ROWS=height,
-        BLOCK_OUT=tiling.out,
-        BLOCK_IN=tiling.inner,
-        PRECISION=dot_precision(feats),
-        num_warps=tiling.warps,
-        num_stages=tiling.stages,
+        **settings,
     )

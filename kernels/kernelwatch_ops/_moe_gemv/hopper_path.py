@@ -1,6 +1,5 @@
 """The MoE GEMV on Hopper, in Gluon: which program multiplies which tile by which pairs."""
 
-import torch
 from triton.experimental import gluon
 from triton.experimental.gluon import language as gl
 from triton.language.extra.cuda import gdc_launch_dependents, gdc_wait
@@ -11,6 +10,7 @@ from .hopper_prefetch import prefetch_first_stage, prefetch_tokens
 from .hopper_routing import count_ahead, has_strays, load_window, pair_offset, place_of, seat_layout, take_seats
 from .hopper_tile import SEATS, Tile, multiply
 from .layout import scale_tiles
+from .problem import Problem
 
 # Pairs share a read of their expert within a window of neighbours: a short one if that holds them all.
 _SHORT_WINDOW = gl.constexpr(64)
@@ -117,8 +117,9 @@ def _moe_gemv_hopper_kernel(
                 gl.store(out + pair_offset(i_pair, out_strides, TOP_K) + o_row, 0.0, o_row < N)
 
 
-def applies(x: torch.Tensor, x_scales: torch.Tensor | None, weights: torch.Tensor, weight_scales: torch.Tensor) -> bool:
+def applies(problem: Problem) -> bool:
     """Say whether this kernel can run: on Hopper, with whole scale tiles along K and rows fit for 16-byte copies."""
+    x, x_scales, weights, weight_scales = problem[:4]
     row_bytes = weights.shape[2]
     starts = x.data_ptr() | weights.data_ptr() | weight_scales.data_ptr()
     if x_scales is not None:
@@ -128,16 +129,8 @@ def applies(x: torch.Tensor, x_scales: torch.Tensor | None, weights: torch.Tenso
     return card_of(x.device).capability == 90 and aligned and row_bytes % 32 == 0 and weights.stride(1) == row_bytes
 
 
-def moe_gemv(
-    x: torch.Tensor,
-    x_scales: torch.Tensor | None,
-    weights: torch.Tensor,
-    weight_scales: torch.Tensor,
-    alpha: torch.Tensor,
-    expert_idx: torch.Tensor,
-    out: torch.Tensor,
-    quantize: bool,
-) -> None:
+def moe_gemv(problem: Problem) -> None:
+    x, _, weights, weight_scales, alpha, expert_idx, out, quantize = problem
     experts, rows, row_bytes = weights.shape
     width, pairs = 2 * row_bytes, expert_idx.numel()
     few_pairs = pairs <= _SHORT_WINDOW.value
@@ -150,7 +143,7 @@ def moe_gemv(
     launch(
         _moe_gemv_hopper_kernel,
         (programs, 1, 1),
-        (x, x_scales, weights, weight_scales, alpha, expert_idx, out),
+        problem[:-1],
         (pairs, experts, *strides, expert_idx.stride(), out.stride()[:2]),
         TOP_K=expert_idx.shape[1],
         N=rows,

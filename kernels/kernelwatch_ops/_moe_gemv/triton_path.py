@@ -1,12 +1,12 @@
 """The MoE GEMV in portable Triton, for any card, shape and stride."""
 
-import torch
 import triton
 import triton.language as tl
 
 from .._integers import cdiv
 from .._launch import launch
-from .triton_nvfp4 import decode, encode, load_decoded
+from .problem import Problem
+from .triton_codes import decode, encode, load_decoded
 
 # Pairs look for company on their expert among this many neighbours.
 _LARGEST_WINDOW = 256
@@ -85,23 +85,15 @@ def _moe_gemv_kernel(
     tl.store(out + o_out[None, :] + o_row[:, None], total, mask=m_seat[None, :] & m_row[:, None])
 
 
-def moe_gemv(
-    x: torch.Tensor,
-    x_scales: torch.Tensor | None,
-    weights: torch.Tensor,
-    weight_scales: torch.Tensor,
-    alpha: torch.Tensor,
-    expert_idx: torch.Tensor,
-    out: torch.Tensor,
-    quantize: bool,
-) -> None:
+def moe_gemv(problem: Problem) -> None:
+    x, _, weights, weight_scales, alpha, expert_idx, out, quantize = problem
     experts, rows, row_bytes = weights.shape
     pairs = expert_idx.numel()
     strides = x.stride(0), *weights.stride()[:2], weight_scales.stride(0), alpha.stride(0)
     launch(
         _moe_gemv_kernel,
         (pairs * cdiv(rows, _BLOCK_N), 1, 1),
-        (x, x_scales, weights, weight_scales, alpha, expert_idx, out),
+        problem[:-1],
         (pairs, experts, *strides, *expert_idx.stride(), *out.stride()[:2]),
         TOP_K=expert_idx.shape[1],
         N=rows,

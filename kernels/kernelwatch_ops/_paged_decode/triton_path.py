@@ -1,14 +1,12 @@
 """Paged decode on a GPU: programs attend to shares of the context, and a second launch merges the shares."""
 
-from types import ModuleType
-
 import torch
 
 from .._device import card_of
 from .._integers import cdiv
 from .._launch import launch
 from .._workspace import Workspace, scratch
-from . import hopper, portable
+from . import hopper, hopper_merge, portable
 from .plan import hopper_plan, portable_plan
 from .problem import Problem
 
@@ -32,13 +30,12 @@ def paged_decode(problem: Problem, workspace: Workspace | None) -> None:
     tokens = table_width * page_size if window is None else min(table_width * page_size, window)
     shapes = (card, batch * kv_heads, group, dim, tokens, q.element_size())
 
-    kernels: ModuleType
     if card.capability == 90 and _suits_hopper(problem):
-        kernels, plan = hopper, hopper_plan(*shapes)
+        attend, merge, plan = hopper.attend_kernel, hopper_merge.merge_kernel, hopper_plan(*shapes)
         attend_settings = {"STAGES": plan.stages}
         merge_settings = {"SPREAD": plan.spread_merge}
     else:
-        kernels, plan = portable, portable_plan(*shapes)
+        attend, merge, plan = portable.attend_kernel, portable.merge_kernel, portable_plan(*shapes)
         attend_settings, merge_settings = {"num_stages": plan.stages}, {}
 
     sums = stats = None
@@ -48,7 +45,7 @@ def paged_decode(problem: Problem, workspace: Workspace | None) -> None:
         stats = scratch(workspace, "decode stats", shares * 2, torch.float32, device)
     strides = page_table.stride(0), seq_lens.stride(0), q.stride(), k.stride(), v.stride(), out.stride()
     launch(
-        kernels.attend_kernel,
+        attend,
         (batch * kv_heads, plan.splits, cdiv(group, plan.block_group)),
         (q, k, v, page_table, seq_lens, out, lse, sums, stats),
         (scale, window, soft_cap, pages, table_width, *strides),
@@ -66,7 +63,7 @@ def paged_decode(problem: Problem, workspace: Workspace | None) -> None:
     )
     if plan.splits > 1:
         launch(
-            kernels.merge_kernel,
+            merge,
             (batch * heads, cdiv(dim, plan.merge_slice), 1),
             (sums, stats, out, lse),
             (out.stride(),),

@@ -75,9 +75,9 @@ def _sage_fused_kernel(
 
 
 def attend(problem: Problem) -> None:
-    q, k, v, out, lse, sm_scale, diagonal, pv_mode = problem
+    q, k, v, out, lse, _, _, pv_mode = problem
     batch, heads, queries, dim = q.shape
-    _, kv_heads, keys, _ = k.shape
+    keys = k.shape[2]
     block_k = max(next_power_of_2(keys), 32 if pv_mode == "fp8" else 16)
     block_q = 16 if queries <= 16 else 64
     strides = q.stride()[:3], k.stride()[:3], v.stride()[:3], out.stride()[:3]
@@ -85,7 +85,7 @@ def attend(problem: Problem) -> None:
         _sage_fused_kernel,
         (batch * heads * cdiv(queries, block_q), 1, 1),
         (q, k, v, out, lse),
-        (*strides, queries, keys, diagonal, sm_scale, heads, heads // kv_heads),
+        (*strides, *problem.scalars),
         DIM=dim,
         PV_MODE=pv_mode,
         BLOCK_Q=block_q,

@@ -25,6 +25,13 @@ class Problem(NamedTuple):
     """How P·V is formed: "fp8", or else the accumulation of a 16-bit product."""
 
     @property
+    def scalars(self) -> tuple[int, int, int | None, float, int, int]:
+        """What the portable kernels take: queries, keys, diagonal, scale, heads, and heads for each KV head."""
+        _, heads, queries, _ = self.q.shape
+        _, kv_heads, keys, _ = self.k.shape
+        return queries, keys, self.diagonal, self.sm_scale, heads, heads // kv_heads
+
+    @property
     def multiplies_v_as_given(self) -> bool:
         """Only fp16 products can be summed in fp16, so those modes convert bf16 values first."""
         return self.pv_mode == "fp32" or (self.pv_mode != "fp8" and self.v.dtype == torch.float16)

@@ -91,16 +91,15 @@ def _sage_tiled_kernel(
 
 
 def attend(problem: Problem, prepared: Prepared, card: Card) -> None:
-    q, k, v, out, lse, sm_scale, diagonal, pv_mode = problem
+    q, _, v, out, lse, _, _, pv_mode = problem
     batch, heads, queries, dim = q.shape
-    _, kv_heads, keys, _ = k.shape
     block_q = 128 if batch * heads * cdiv(queries, 128) >= card.multiprocessors else 64
     strides = q.stride()[:3], v.stride()[:3], out.stride()[:3]
     launch(
         _sage_tiled_kernel,
         (batch * heads * cdiv(queries, block_q), 1, 1),
         (q, v, out, lse, *prepared),
-        (*strides, queries, keys, diagonal, sm_scale, heads, heads // kv_heads),
+        (*strides, *problem.scalars),
         DIM=dim,
         PV_MODE=pv_mode,
         KEY_TILE=KEY_TILE,

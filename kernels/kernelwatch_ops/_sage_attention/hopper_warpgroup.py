@@ -1,0 +1,133 @@
+"""What each warpgroup of `hopper_tiled` does: attend from its 64 queries to the tiles that pass through the ring."""
+
+from triton.experimental import gluon
+from triton.experimental.gluon import language as gl
+from triton.experimental.gluon.language.nvidia.hopper import fence_async_shared, mbarrier, warpgroup_mma
+
+from . import half_pairs, steps
+from .hopper_ring import TILE, advance, job
+
+BLOCK_Q = gl.constexpr(64)
+
+
+@gluon.constexpr_function
+def _layout_by_query(columns: int, run: int) -> gl.DistributedLinearLayout:
+    """Lay out `[64, columns]` with rows as in a warpgroup's product, and `run` adjacent columns to a thread."""
+    steps_across = [1 << bit for bit in range(columns.bit_length() - 1)]
+    return gl.DistributedLinearLayout(
+        reg_bases=[*([0, step] for step in steps_across if step not in (run, 2 * run)), [8, 0]],
+        lane_bases=[[0, run], [0, 2 * run], [1, 0], [2, 0], [4, 0]],
+        warp_bases=[[16, 0], [32, 0]],
+        block_bases=[],
+        shape=[64, columns],
+    )
+
+
+@gluon.jit
+def _by_row(vector: gl.tensor, tile: gl.tensor) -> gl.tensor:
+    return gl.convert_layout(vector, gl.SliceLayout(1, tile.type.layout), assert_trivial=True)
+
+
+@gluon.jit
+def _add_values(
+    total: gl.tensor, decay: gl.tensor, weights: gl.tensor, v_slot: gl.shared_memory_descriptor, PV_MODE: gl.constexpr
+) -> gl.tensor:
+    """Return `total * decay + P·V`, as `steps.weigh_values` forms it."""
+    LAYOUT: gl.constexpr = total.type.layout
+    decay = _by_row(decay, total).to(total.dtype)[:, None]
+    if PV_MODE == "fp8":
+        p = gl.convert_layout(steps.in_operand_order(weights), gl.DotOperandLayout(0, LAYOUT, 4), assert_trivial=True)
+        v = v_slot.permute((1, 0))
+    else:
+        p = gl.convert_layout(weights, gl.DotOperandLayout(0, LAYOUT, 2), assert_trivial=True)
+        v = v_slot.reshape((TILE, total.shape[1]))
+    if PV_MODE == "fp32" or PV_MODE == "fp16":
+        total = warpgroup_mma(p.to(v.dtype), v, total * decay)
+    else:
+        product = gl.full(total.shape, 0, gl.float32 if PV_MODE == "fp8" else gl.float16, LAYOUT)
+        total = total * decay + warpgroup_mma(p.to(v.dtype), v, product, use_acc=False).to(gl.float32)
+    return total
+
+
+@gluon.jit
+def attend_jobs(shared: gl.tuple, I_WARPGROUP: gl.constexpr, DIM: gl.constexpr, PV_MODE: gl.constexpr) -> None:
+    ring, q_blocks, tensors, strides, sizes, schedule, sm_scale, wants_lse = shared
+    k_ring, v_ring, filled, emptied = ring
+    q, out, lse, k_means, v_scales, k_scales = tensors
+    q_strides, out_strides = strides
+    heads, group, queries, keys, diagonal = sizes
+    rows, jobs_per_row, job_queries = schedule
+    BLOCK_DIM: gl.constexpr = k_ring.shape[2]
+    SCORES: gl.constexpr = gl.NVMMADistributedLayout([3, 0], [4, 1], [16, TILE, 32])
+    RESULT: gl.constexpr = gl.NVMMADistributedLayout([3, 0], [4, 1], [16, BLOCK_DIM, 32 if PV_MODE == "fp8" else 16])
+    PER_QUERY: gl.constexpr = gl.SliceLayout(1, SCORES)
+    # These two give each thread the same two queries as SCORES does: with 16 bytes of each, and with one number.
+    WIDE: gl.constexpr = _layout_by_query(BLOCK_DIM, 8)
+    PER_THREAD: gl.constexpr = _layout_by_query(4, 1)
+
+    q_int8 = q_blocks.index(I_WARPGROUP)
+    slot, phase = gl.to_tensor(0), gl.to_tensor(0)
+    for i_job in range(gl.program_id(0), rows * jobs_per_row, gl.num_programs(0)):
+        i_row, job_start = job(i_job, schedule)
+        i_kv = (i_row // group).to(gl.int64)
+        first_query = job_start + I_WARPGROUP * BLOCK_Q
+        unmasked, seen = steps.blocks_seen(first_query, keys, diagonal, BLOCK_Q, TILE)
+        if first_query < gl.minimum(queries, job_start + job_queries):
+            o_wide = first_query + gl.arange(0, BLOCK_Q, gl.SliceLayout(1, WIDE))
+            o_dim = gl.arange(0, BLOCK_DIM, gl.SliceLayout(0, WIDE))
+            o_query = first_query + gl.arange(0, BLOCK_Q, PER_QUERY)
+            q_head = steps.head_start(q, q_strides, i_row // heads, i_row % heads)
+            q_tile = steps.load_rows(q_head, q_strides[2], o_wide, queries, o_dim, DIM)
+            q_rounded, q_scale = half_pairs.quantize_queries(q_tile, sm_scale)
+            q_scale = gl.convert_layout(q_scale, PER_QUERY, assert_trivial=True)
+            q_int8.store(q_rounded)
+            fence_async_shared()
+            shift = gl.zeros((BLOCK_Q,), gl.float32, gl.SliceLayout(1, WIDE))
+            if wants_lse:
+                shift = steps.smoothing_shift(q_tile, gl.load(k_means + i_kv * BLOCK_DIM + o_dim), sm_scale)
+
+            tile_scales = k_scales + i_kv * gl.cdiv(keys, TILE)
+            top = gl.full((BLOCK_Q,), steps.LOWEST_SCORE, gl.float32, PER_QUERY)
+            # Each thread sums its own weights, and the four that share a query meet only at the end.
+            partial = gl.zeros((BLOCK_Q, 4), gl.float32, PER_THREAD)
+            total = gl.zeros((BLOCK_Q, BLOCK_DIM), gl.float16 if PV_MODE == "fp16" else gl.float32, RESULT)
+            for MASKED in gl.static_range(2):
+                for i_tile in range(unmasked if MASKED else 0, seen if MASKED else unmasked):
+                    k_scale = gl.load(tile_scales + i_tile)
+                    mbarrier.wait(filled.index(slot), phase)
+                    scores = gl.zeros((BLOCK_Q, TILE), gl.int32, SCORES)
+                    scores = warpgroup_mma(q_int8, k_ring.index(slot).permute((1, 0)), scores, use_acc=False)
+                    if MASKED:
+                        o_key = i_tile * TILE + gl.arange(0, TILE, gl.SliceLayout(0, SCORES))
+                        visible = steps.visible_keys(o_query, o_key, keys, diagonal)
+                        weights, new_top = steps.softmax_weights(scores, q_scale * k_scale, top, visible, PV_MODE)
+                    else:
+                        weights, new_top = steps.softmax_weights(scores, q_scale * k_scale, top, None, PV_MODE)
+                    decay = gl.exp2(top - new_top)
+                    top = new_top
+                    own = gl.sum(gl.sum(weights.reshape(BLOCK_Q, TILE // 8, 4, 2), 1), 2)
+                    own = gl.convert_layout(own, PER_THREAD, assert_trivial=True)
+                    partial = partial * _by_row(decay, partial)[:, None] + own
+                    total = _add_values(total, decay, weights, v_ring.index(slot), PV_MODE)
+                    mbarrier.arrive(emptied.index(slot))
+                    slot, phase = advance(slot, phase)
+
+            weight = gl.sum(partial, 1)
+            result = steps.normalized(total, _by_row(weight, total))
+            if PV_MODE == "fp8":
+                o_channel = i_kv * BLOCK_DIM + gl.arange(0, BLOCK_DIM, gl.SliceLayout(0, RESULT))
+                result *= gl.load(v_scales + o_channel)[None, :]
+            out_head = steps.head_start(out, out_strides, i_row // heads, i_row % heads)
+            wide_result = gl.convert_layout(result.to(out.dtype.element_ty), WIDE)
+            steps.store_rows(out_head, out_strides[2], o_wide, queries, o_dim, DIM, wide_result)
+            if wants_lse:
+                row_lse = steps.log_sum_exp(top, gl.convert_layout(weight, PER_QUERY), PV_MODE)
+                row_lse += gl.convert_layout(shift, PER_QUERY)
+                gl.store(lse + i_row.to(gl.int64) * queries + o_query, row_lse, mask=o_query < queries)
+        else:
+            seen = 0
+        # Hand back the tiles that only the other warpgroups need.
+        for _ in range(seen, steps.blocks_seen(job_start, keys, diagonal, job_queries, TILE)[1]):
+            mbarrier.wait(filled.index(slot), phase)
+            mbarrier.arrive(emptied.index(slot))
+            slot, phase = advance(slot, phase)
