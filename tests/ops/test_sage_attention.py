@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from kernelwatch_ops import Workspace, sage_attention
+from kernelwatch_ops import Workspace, _device, sage_attention
 
 MODES = {
     "fp32": {},
@@ -43,6 +43,13 @@ def faithful_interpreter(monkeypatch):
 
     monkeypatch.setattr(interpreter, "_convert_float", convert_by_torch)
     monkeypatch.setattr(interpreter.InterpreterBuilder, "create_dot", dot_widened)
+
+
+@pytest.fixture(autouse=True)
+def hopper_kernel_at_any_size(request, monkeypatch):
+    """These inputs are small to be quick, and must reach the Hopper kernel all the same."""
+    if _device.HAS_TRITON and not request.node.name.startswith("test_small_inputs"):
+        monkeypatch.setattr("kernelwatch_ops._sage_attention.triton_path._FEW_TOKENS", 0)
 
 
 def draw(device, queries=40, keys=100, *, batch=1, heads=1, kv_heads=1, dim=64, dtype=torch.float16):
@@ -96,6 +103,35 @@ def test_each_mode_does_its_own_arithmetic(triton_device, keys):
 def test_awkward_lengths(device, queries, keys):
     q, k, v = draw(device, queries, keys)
     assert_accurate(sage_attention(q, k, v), exact(q, k, v)[0])
+
+
+def test_small_inputs_are_accurate(triton_device):
+    q, k, v = draw(triton_device, 70, 140, heads=2)
+    result = sage_attention(q, k, v, is_causal=True, causal_align="bottom_right")
+    assert_accurate(result, exact(q, k, v, 70)[0])
+
+
+@pytest.mark.parametrize(
+    ("sizes", "mode", "expected"),
+    [
+        ({}, "fp32", "tiled"),
+        ({}, "fp8", "hopper_tiled"),
+        ({"queries": 385}, "fp32", "hopper_tiled"),
+        ({"keys": 385}, "fp32", "hopper_tiled"),
+        ({"dim": 128}, "fp32", "hopper_tiled"),
+        ({"batch": 4}, "fp32", "hopper_tiled"),
+    ],
+)
+def test_small_inputs_alone_are_left_to_the_portable_kernel(monkeypatch, sizes, mode, expected):
+    path = pytest.importorskip("kernelwatch_ops._sage_attention.triton_path")
+    chosen = []
+    monkeypatch.setattr(_device, "TRITON_DEVICE_TYPES", {"cpu"})
+    monkeypatch.setattr(path, "card_of", lambda device: _device.Card(90, 132, 227 * 1024))
+    monkeypatch.setattr(path, "prepare", lambda *_: None)
+    for name in ("tiled", "hopper_tiled"):
+        monkeypatch.setattr(getattr(path, name), "attend", lambda *_, name=name: chosen.append(name))
+    sage_attention(*draw("cpu", **{"queries": 320, "keys": 320, "heads": 4} | sizes), **MODES[mode])
+    assert chosen == [expected]
 
 
 @pytest.mark.parametrize(("keys", "mode"), [(100, "fp32"), (150, "fp8")])

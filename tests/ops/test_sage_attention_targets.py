@@ -35,6 +35,16 @@ def compile_other_modes(target):
         assert ".s32.s8.s8" in attention.asm["ptx"]
 
 
+def compile_hopper_with_v_as_given():
+    from offline import compiling_for
+
+    q = torch.empty(1, 2, 1024, 64, dtype=torch.float16)
+    with compiling_for("sm_90") as kernels:
+        sage_attention(q, q, q)
+    assert kernels[-1].name == "_sage_hopper_tiled_kernel"
+
+
 if __name__ == "__main__":
+    compile_hopper_with_v_as_given()
     for name in ("sm_80", "sm_90", "sm_100", "gfx942"):
         compile_other_modes(name)

@@ -2,10 +2,13 @@
 
 import torch
 
-from .._device import card_of
+from .._device import Card, card_of
+from .._integers import cdiv
 from . import fused, hopper_fused, hopper_tiled, tiled
 from .prepare import prepare
 from .problem import Problem
+
+_FEW_TOKENS = 384
 
 
 def attend(problem: Problem, memory: torch.Tensor | None) -> None:
@@ -21,7 +24,18 @@ def attend(problem: Problem, memory: torch.Tensor | None) -> None:
             fused.attend(problem)
         return
     prepared = prepare(problem, memory, card)
-    if on_hopper and hopper_tiled.suits(problem):
+    if on_hopper and not _is_small(problem, card) and hopper_tiled.suits(problem):
         hopper_tiled.attend(problem, prepared, card)
     else:
         tiled.attend(problem, prepared, card)
+
+
+def _is_small(problem: Problem, card: Card) -> bool:
+    """Say whether the portable kernel finishes before Hopper's has repaid its set-up.
+
+    That was measured at 320 tokens, with a head size of 64 and sums in fp32, so the rule keeps close to it.
+    """
+    batch, heads, queries, dim = problem.q.shape
+    if max(queries, problem.k.shape[2]) > _FEW_TOKENS or dim > 64 or problem.pv_mode != "fp32":
+        return False
+    return batch * heads * cdiv(queries, 64) <= card.multiprocessors // 2
