@@ -1,4 +1,6 @@
 import os
+from functools import cache
+from unittest import mock
 
 import pytest
 import torch
@@ -25,7 +27,21 @@ def triton_device(monkeypatch):
     if HAS_GPU:
         return torch.device("cuda", 0)
     monkeypatch.setattr(_device, "TRITON_DEVICE_TYPES", {"cpu"})
+    patch_the_language_once_a_launch(monkeypatch)
     return torch.device("cpu")
+
+
+def patch_the_language_once_a_launch(monkeypatch):
+    """The interpreter repeats the same patches at every call of a helper, which is a quarter of its time."""
+    from triton.runtime import interpreter
+
+    launch = interpreter.GridExecutor.__call__
+
+    def launch_and_remember(*args, **kwargs):
+        with mock.patch.object(interpreter, "_patch_lang", cache(interpreter._patch_lang)):
+            return launch(*args, **kwargs)
+
+    monkeypatch.setattr(interpreter.GridExecutor, "__call__", launch_and_remember)
 
 
 @pytest.fixture(params=["pytorch", "triton"])
