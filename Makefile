@@ -2,13 +2,15 @@ PYTHON ?= python3
 PORT ?= 8050
 BIN := .venv/bin
 
-.PHONY: setup run lint test
+.PHONY: setup run style types lint pytest test
 
 setup: .venv/installed
 
+# A recent pip resolves twice as fast. It would compile on one core, and the libraries' own tests too.
 .venv/installed: pyproject.toml
-	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable '.[ops,dev]'
+	$(PYTHON) -m venv --upgrade-deps .venv
+	$(BIN)/pip install --quiet --no-compile --editable '.[ops,dev]'
+	-$(BIN)/python -m compileall -qq -j 0 -x '/(tests|testing/_internal)/' .venv/lib kernels benchmarks dashboard
 	touch $@
 
 # A broken kernel is something to look at, so the dashboard starts whatever the measuring found.
@@ -16,11 +18,19 @@ run: setup
 	-$(BIN)/kernelwatch run --runner local
 	$(BIN)/kernelwatch serve --port $(PORT)
 
-lint: setup
+style: setup
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
-	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-test: lint
-	$(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal
+types: setup
+	nice $(BIN)/mypy
+
+lint: style types
+
+pytest: setup
+	$(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist loadfile --no-loadscope-reorder
+
+# mypy fills the time in which tests wait.
+test: style
+	$(MAKE) --jobs 2 types pytest

@@ -1,4 +1,6 @@
+import gc
 import os
+import signal
 import sys
 from types import SimpleNamespace
 
@@ -6,10 +8,22 @@ import pytest
 
 from kernelwatch.cli import main
 
+# Workers take whole files in this order, so that none is left with a long one while the others have finished.
+SLOWEST_FIRST = ("suite", "runs", "bench", "ops", "web")
+
 
 def pytest_configure():
     # Tests run side by side, and each process would otherwise start a thread for every core.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
+    # A shell's background job ignores Ctrl-C, and so would the commands that tests interrupt.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_collection_modifyitems(items):
+    places = {folder: place for place, folder in enumerate(SLOWEST_FIRST)}
+    items.sort(key=lambda item: places.get(item.path.parent.name, len(places)))
+    # The collector need not search torch and Dash again and again.
+    gc.freeze()
 
 
 def pytest_runtest_setup(item):
