@@ -30,9 +30,30 @@ TARGETS = {
 
 
 @contextmanager
+def posing_as(target_name):
+    """Make CPU tensors take the Triton path, and Triton and the launchers see this card. Yield its description."""
+    target, card = TARGETS[target_name]
+    # Triton keeps compiled kernels by device, so each target poses as a device of its own.
+    triton.runtime.driver.set_active(
+        SimpleNamespace(
+            get_current_target=lambda: target,
+            get_current_device=lambda: target_name,
+            # Not the default stream, which a launch that ignored the current one would get right too.
+            get_current_stream=lambda device: 7,
+        )
+    )
+    _device.card_of.cache_clear()
+    with (
+        mock.patch.object(_device, "TRITON_DEVICE_TYPES", {"cpu"}),
+        mock.patch.object(_device, "_query_card", return_value=card),
+    ):
+        yield card
+    _device.card_of.cache_clear()
+
+
+@contextmanager
 def compiling_for(target_name):
     """Turn launches on CPU tensors into compilations, and yield the list that collects the compiled kernels."""
-    target, card = TARGETS[target_name]
     kernels = []
     launch = JITFunction.run
 
@@ -42,22 +63,8 @@ def compiling_for(target_name):
         kernels.append(kernel)
         return kernel
 
-    # Triton keeps compiled kernels by device, so each target poses as a device of its own.
-    triton.runtime.driver.set_active(
-        SimpleNamespace(
-            get_current_target=lambda: target,
-            get_current_device=lambda: target_name,
-            get_current_stream=lambda device: 0,
-        )
-    )
-    _device.card_of.cache_clear()
-    with (
-        mock.patch.object(JITFunction, "run", compile_only),
-        mock.patch.object(_device, "TRITON_DEVICE_TYPES", {"cpu"}),
-        mock.patch.object(_device, "_query_card", return_value=card),
-    ):
+    with posing_as(target_name) as card, mock.patch.object(JITFunction, "run", compile_only):
         yield kernels
-    _device.card_of.cache_clear()
 
 
 def compile_small_cases(family, target_name):

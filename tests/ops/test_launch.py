@@ -5,7 +5,6 @@ Triton binds, specialises and launches as it does on a GPU. Only its compiler an
 
 from contextlib import contextmanager
 from itertools import product
-from types import SimpleNamespace
 from unittest import mock
 
 import pytest
@@ -81,21 +80,11 @@ def described(value):
 
 @contextmanager
 def posing_as(target_name):
-    from offline import TARGETS
+    import offline
 
-    target, card = TARGETS[target_name]
-    triton.runtime.driver.set_active(
-        SimpleNamespace(
-            get_current_target=lambda: target,
-            get_current_device=lambda: target_name,
-            get_current_stream=lambda device: 7,
-        )
-    )
-    _device.card_of.cache_clear()
     with (
+        offline.posing_as(target_name),
         mock.patch.object(triton.compiler, "compile", Binary),
-        mock.patch.object(_device, "TRITON_DEVICE_TYPES", {"cpu"}),
-        mock.patch.object(_device, "_query_card", return_value=card),
         mock.patch.object(_launch, "_binaries", {}),
     ):
         yield
