@@ -1,6 +1,5 @@
 """The state that an NVIDIA card is in, as far as its driver tells."""
 
-import time
 from functools import cache
 from typing import Any
 
@@ -10,10 +9,6 @@ from ._record import Conditions
 
 # NVML's clock event reasons. An idle card and application clocks are no throttling.
 _THROTTLES = {"power": 0x4 | 0x80, "hardware": 0x8, "sync boost": 0x10, "thermal": 0x20 | 0x40}
-# The flag for power outlasts the slowdown, during which the clock stays one step short of its highest.
-_FULL_CLOCK = 0.99
-_REST_SECONDS = 2.0
-_POLL_SECONDS = 0.005
 
 
 def driver_version(device: torch.device) -> str:
@@ -21,7 +16,7 @@ def driver_version(device: torch.device) -> str:
 
 
 def conditions(device: torch.device) -> Conditions:
-    if not _has_nvml(device):
+    if device.type != "cuda" or torch.version.hip:
         return {}
     nvml, card = _nvml(device)
     try:
@@ -37,42 +32,6 @@ def conditions(device: torch.device) -> Conditions:
     except nvml.NVMLError:
         # Virtual and partitioned cards refuse these questions.
         return {}
-
-
-class Rest:
-    """Call it to wait until the card has recovered from its power limit. It says whether it waited.
-
-    How far a card slows under sustained load depends on its silicon, its heat and what ran before, and so does not
-    repeat. Each instance waits two seconds at most in all, since some cards are always held back.
-    """
-
-    def __init__(self, device: torch.device) -> None:
-        self._device = device
-        self._polls_left = round(_REST_SECONDS / _POLL_SECONDS)
-
-    def __call__(self) -> bool:
-        before = self._polls_left
-        while self._polls_left and is_short_of_power(self._device):
-            time.sleep(_POLL_SECONDS)
-            self._polls_left -= 1
-        return self._polls_left < before
-
-
-def is_short_of_power(device: torch.device) -> bool:
-    if not _has_nvml(device):
-        return False
-    nvml, card = _nvml(device)
-    try:
-        if not nvml.nvmlDeviceGetCurrentClocksThrottleReasons(card) & _THROTTLES["power"]:
-            return False
-        highest = nvml.nvmlDeviceGetMaxClockInfo(card, nvml.NVML_CLOCK_SM)
-        return bool(nvml.nvmlDeviceGetClockInfo(card, nvml.NVML_CLOCK_SM) < _FULL_CLOCK * highest)
-    except nvml.NVMLError:
-        return False
-
-
-def _has_nvml(device: torch.device) -> bool:
-    return device.type == "cuda" and not torch.version.hip
 
 
 @cache

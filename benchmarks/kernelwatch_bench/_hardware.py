@@ -56,7 +56,7 @@ def measure_limits() -> Limits:
         with _timer.capturable_stream(device):
             function()
             timer = _timer.GraphTimer(function, [()]) if on_gpu else _timer.WallTimer(function, (), device)
-            return _timer.median_seconds(timer, _card.Rest(device))
+            return _timer.median_seconds(timer)
 
     return {
         "launch_floor": seconds(lambda: torch.neg(one_source, out=one_target)),

@@ -84,7 +84,7 @@ class _Trial:
             self._announce(label)
             with self._blaming(label, implementation):
                 self._admit(label, implementation, ops)
-        for label, samples in _timer.alternate(self._timers, self._announce, _card.Rest(self._device)).items():
+        for label, samples in _timer.alternate(self._timers, self._announce).items():
             self._outcomes[label]["samples"] = samples
         conditions = _card.conditions(self._device)
         if self._request.host_time and self._device.type == "cuda":

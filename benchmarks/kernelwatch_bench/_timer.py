@@ -11,22 +11,29 @@ from itertools import cycle, islice
 from typing import Any, Protocol
 
 import torch
+from torch.cuda import CUDAGraph
 
 from ._rotation import Arguments, stay_in_l2
 
 Function = Callable[..., Any]
 
 # A replay costs a few µs besides its calls, which this length makes negligible.
-_REPLAY_SECONDS = 1e-3
-_REPLAY_OVERHEAD = 4e-6
+_REPLAY_SECONDS = 1.1e-3
+_REPLAY_OVERHEAD = 2.5e-6
+_SHORTEST_CALL = 1e-6
 # Beyond this, overlapped launches slow down with the graph's length: 0.85 µs each at 256, 0.95 µs at 1024.
 _MOST_CALLS = 256
 _HEAD_START_CYCLES = 300_000
 _TURNS = 4
-_TURN_SECONDS = 2e-3
+_TURN_SECONDS = 1.6e-3
 _SAMPLES_PER_TURN = 3
 _HOST_SAMPLES = 9
 _MOST_HOST_CALLS = 10
+
+# Longer calls can take a card to its power limit within 25 ms. How far it then slows depends on its silicon, its heat
+# and what ran before, and so does not repeat. Asking the driver is no help: its readings lag behind.
+HEAVY_SECONDS = 50e-6
+_REST_MULTIPLE = 2
 
 
 class CaptureFailed(Exception):
@@ -60,10 +67,10 @@ def capturable_stream(device: torch.device) -> Iterator[None]:
         torch.cuda.synchronize()
 
 
-def capture(function: Function, calls: Sequence[Arguments]) -> tuple[torch.cuda.CUDAGraph, Any]:
+def capture(function: Function, calls: Sequence[Arguments]) -> tuple[CUDAGraph, Any]:
     """Return a graph of the calls, and the last one's result. Call this inside `capturable_stream`."""
     # torch.cuda.graph would also collect garbage and empty the cache, which takes longer than the measuring.
-    graph = torch.cuda.CUDAGraph(keep_graph=True)
+    graph = CUDAGraph(keep_graph=True)
     # The collector could free an older graph meanwhile, which breaks the capture.
     gc.disable()
     try:
@@ -92,12 +99,12 @@ def waits_for_card(function: Function, arguments: Arguments) -> bool:
     return False
 
 
-def _replay_seconds(graph: torch.cuda.CUDAGraph, replays: int, lead_in: torch.cuda.CUDAGraph | None) -> list[float]:
+def _replay_seconds(graph: CUDAGraph, replays: int, lead_in: Sequence[CUDAGraph]) -> list[float]:
     events = [torch.cuda.Event(enable_timing=True) for _ in range(replays + 1)]
     # The card spins while the host queues the rest, so that it never waits between two events.
     torch.cuda._sleep(_HEAD_START_CYCLES)
-    if lead_in:
-        lead_in.replay()
+    for untimed in lead_in:
+        untimed.replay()
     events[0].record()
     for event in events[1:]:
         graph.replay()
@@ -113,19 +120,27 @@ class GraphTimer:
         self.single_call, _ = capture(function, copies[-1:])
         # The first replay also uploads the graph.
         self.single_call.replay()
-        estimate = max(_replay_seconds(self.single_call, 1, None)[0] - _REPLAY_OVERHEAD, 1e-9)
+        estimate = max(_replay_seconds(self.single_call, 1, [])[0] - _REPLAY_OVERHEAD, _SHORTEST_CALL)
         # A power of two, so that noise in the estimate seldom changes the graph.
         self._calls = min(2 ** max(0, math.ceil(math.log2(_REPLAY_SECONDS / estimate))), _MOST_CALLS)
         resident = stay_in_l2(copies)
         if not resident:
             self._calls = len(copies) * max(1, round(self._calls / len(copies)))
-        self._samples = max(1, min(_SAMPLES_PER_TURN, round(_TURN_SECONDS / (estimate * self._calls))))
         self.graph, self.result = capture(function, list(islice(cycle(copies), self._calls)))
-        # Other timers run between two turns, so each starts by putting back what a replay leaves in the caches.
-        self._lead_in = self.graph if resident else self.single_call if estimate < _TURN_SECONDS else None
+
+        replays_in_a_turn = _TURN_SECONDS / (estimate * self._calls)
+        self._samples = max(1, min(_SAMPLES_PER_TURN, round(replays_in_a_turn)))
+        # Other timers run between two turns. A graph of the shortest kernels then takes five replays to get back to its
+        # pace, where for longer ones a single call puts back all that the caches would hold.
+        self._lead_in = [self.graph] * max(int(replays_in_a_turn), resident)
+        if not self._lead_in and estimate < _TURN_SECONDS:
+            self._lead_in = [self.single_call]
 
     def turn(self) -> list[float]:
-        return [seconds / self._calls for seconds in _replay_seconds(self.graph, self._samples, self._lead_in)]
+        replays = _replay_seconds(self.graph, self._samples, self._lead_in)
+        if min(replays) / self._calls > HEAVY_SECONDS:
+            time.sleep(_REST_MULTIPLE * sum(replays))
+        return [seconds / self._calls for seconds in replays]
 
 
 class WallTimer:
@@ -136,7 +151,7 @@ class WallTimer:
         self._device = device
         estimate = min(self._seconds(1), self._seconds(1))
         self._calls = math.ceil(_TURN_SECONDS / estimate)
-        self._is_short = estimate < 5 * _TURN_SECONDS
+        self._is_short = estimate < 10e-3
 
     def turn(self) -> list[float]:
         if not self._is_short:
@@ -154,30 +169,18 @@ class WallTimer:
         return (time.perf_counter() - start) / calls
 
 
-def alternate(
-    timers: Mapping[str, Timer],
-    announce: Callable[[str], None] = lambda _: None,
-    rest: Callable[[], bool] = lambda: False,
-) -> dict[str, list[float]]:
-    """Sample the timers in turns, forwards then backwards, so that a drift in clocks or heat meets all alike.
-
-    `rest` waits for a card that has slowed down, and says whether it had to. That turn is then taken once more.
-    """
+def alternate(timers: Mapping[str, Timer], announce: Callable[[str], None] = lambda _: None) -> dict[str, list[float]]:
+    """Sample the timers in turns, forwards then backwards, so that a drift in clocks or heat meets all alike."""
     samples: dict[str, list[float]] = {label: [] for label in timers}
-    rest()
     for turn in range(_TURNS):
         for label in list(timers)[:: -1 if turn % 2 else 1]:
             announce(label)
-            taken = timers[label].turn()
-            if rest():
-                taken = timers[label].turn()
-                rest()
-            samples[label] += taken
+            samples[label] += timers[label].turn()
     return samples
 
 
-def median_seconds(timer: Timer, rest: Callable[[], bool] = lambda: False) -> float:
-    return statistics.median(alternate({"only": timer}, rest=rest)["only"])
+def median_seconds(timer: Timer) -> float:
+    return statistics.median(alternate({"only": timer})["only"])
 
 
 def host_seconds(function: Function, arguments: Arguments, device_seconds: float) -> list[float]:

@@ -2,31 +2,39 @@
 
 python benchmarks/scripts/timer_agreement.py sage_attention decoder_block
 
-Triton's timer keeps the card busy for 200 ms, which takes some kernels to the power limit, where ours lets it rest.
-Those are timed once more with a tenth of that load, and both gaps are shown.
+Triton's timer keeps the card busy for 200 ms, which takes long kernels to the power limit, where ours lets it rest. So
+it times those once more with a tenth of that load, and both gaps are shown.
 """
 
 import argparse
+import time
 from functools import partial
 from pathlib import Path
 
 import torch
 from triton.testing import do_bench_cudagraph
 
-from kernelwatch_bench import Call, Ops, _card, _timer
+from kernelwatch_bench import Call, Ops, _timer
 from kernelwatch_bench._record import KERNEL
 from kernelwatch_bench._settings import package_path
 from kernelwatch_bench._suite import load_family
 
+RECOVERY_SECONDS = 0.3
 
-def seconds_of(call: Call, device: torch.device) -> tuple[float, float, float]:
-    """Return our time, Triton's, and Triton's on a card that it has not slowed."""
-    rest = _card.Rest(device)
+
+def seconds_of(call: Call) -> tuple[float, float, float]:
+    """Return our time, Triton's by default, and Triton's under a load too short to slow the card."""
     triton_ms = partial(do_bench_cudagraph, partial(call.function, *call.rotated), return_mode="median")
     call.function(*call.rotated)
-    ours = _timer.median_seconds(_timer.GraphTimer(call.function, [call.rotated]), rest)
-    default = triton_ms()
-    return ours, 1e-3 * default, 1e-3 * (triton_ms(rep=2) if rest() else default)
+    ours = _timer.median_seconds(_timer.GraphTimer(call.function, [call.rotated]))
+    default = rested = triton_ms()
+    if ours > _timer.HEAVY_SECONDS:
+        # Triton sizes its graph by eager calls, which the host may hold back.
+        host = min(_timer.host_seconds(call.function, call.rotated, ours))
+        time.sleep(RECOVERY_SECONDS)
+        rested = triton_ms(rep=2 * max(1, host / ours))
+        time.sleep(RECOVERY_SECONDS)
+    return ours, 1e-3 * default, 1e-3 * rested
 
 
 def main() -> None:
@@ -34,8 +42,8 @@ def main() -> None:
     parser.add_argument("families", nargs="+")
     parser.add_argument("--every", type=int, default=1, help="take only every n-th case")
     options = parser.parse_args()
-    ops, device = Ops(package_path().resolve()), torch.device("cuda", 0)
-    gaps: dict[str, list[float]] = {"default load": [], "within the power limit": []}
+    ops, device = Ops(package_path().resolve()), torch.device("cuda")
+    gaps: dict[str, list[float]] = {"default load": [], "short load": []}
     for name in options.families:
         family = load_family(Path("benchmarks/suite").resolve(), name)
         assert family
@@ -43,7 +51,7 @@ def main() -> None:
             with _timer.capturable_stream(device):
                 call = family._implementations[KERNEL].prepare(ops, case, family._inputs(case, device))
                 assert call
-                ours, *theirs = seconds_of(call, device)
+                ours, *theirs = seconds_of(call)
             for kind, seconds in zip(gaps.values(), theirs, strict=True):
                 kind.append(ours / seconds - 1)
             print(f"{ours * 1e6:9.2f} µs", *(f"{kind[-1]:+6.1%}" for kind in gaps.values()), name, case.name)

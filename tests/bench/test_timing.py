@@ -3,12 +3,10 @@
 import pickle
 from itertools import count
 
-import pytest
-import torch
 from torch._inductor.runtime.autotune_cache import AutotuneCache
 
-from kernelwatch_bench import _card, _serve
-from kernelwatch_bench._rounds import left_out
+from kernelwatch_bench import _serve
+from kernelwatch_bench._entrants import also_rans, failed, settled_in_one_round
 from kernelwatch_bench._timer import alternate
 
 
@@ -26,20 +24,6 @@ def test_timers_take_turns_in_both_directions():
     assert "".join(order) == "abbaabba"
 
 
-def test_a_turn_that_slowed_the_card_is_taken_once_more():
-    slowed = iter([False, False, True, True, False, False])
-    assert alternate({"a": Counting()}, rest=lambda: next(slowed)) == {"a": [1, 3, 4, 5]}
-
-
-def test_a_card_that_never_recovers_is_waited_for_once(monkeypatch):
-    slept = []
-    monkeypatch.setattr(_card, "is_short_of_power", lambda _: True)
-    monkeypatch.setattr(_card.time, "sleep", slept.append)
-    rest = _card.Rest(torch.device("cpu"))
-    assert [rest(), rest()] == [True, False]
-    assert sum(slept) == pytest.approx(2)
-
-
 def line_of(clock):
     times = {
         "kernel": 1,
@@ -54,14 +38,15 @@ def line_of(clock):
     return {"clock": clock, "implementations": {**outcomes, "baseline:wrong": {"status": "failed"}}}
 
 
-def test_later_rounds_on_a_card_keep_to_what_speedups_are_taken_from():
-    dropped = left_out(line_of("cold"), first_round=False)
-    assert set(dropped) == {"baseline:wrong", "variant:split", "baseline:slow", "floor:copy"}
+def test_a_case_leaves_out_only_what_no_speedup_needs():
+    line = line_of("cold")
+    assert failed(line) == ["baseline:wrong"]
+    assert set(also_rans(line)) == {"variant:split", "baseline:slow", "floor:copy"}
+    assert set(line["implementations"]) - set(settled_in_one_round(line)) == {"kernel", "baseline:wrong"}
 
 
-@pytest.mark.parametrize(("clock", "first_round"), [("wall", False), ("cold", True)])
-def test_a_first_round_and_the_wall_clock_drop_only_what_failed(clock, first_round):
-    assert left_out(line_of(clock), first_round=first_round) == ["baseline:wrong"]
+def test_by_the_wall_clock_everything_is_timed_in_every_round():
+    assert also_rans(line_of("wall")) == settled_in_one_round(line_of("wall")) == []
 
 
 def test_what_a_rehearsal_leaves_in_inductors_cache_opens_elsewhere(monkeypatch):

@@ -76,6 +76,7 @@ def configure(request: dict[str, Any], report: Report) -> Config:
         plugin_manager.import_plugin(plugin)
     conf.results_dir, conf.env_dir = request["results"], request.get("env_dir", conf.env_dir)
     session.peers, session.resume, session.report = request["peers"], request["resume"], report
+    session.lean = request["lean"]
     return conf
 
 

@@ -15,9 +15,10 @@ from asv.results import Results
 from asv.util import UserError
 
 from .._benchmarks import ATTRIBUTE
+from .._entrants import also_rans, failed, settled_in_one_round
 from .._evidence import Evidence, Line, add_round
 from .._record import KERNEL, WITH_PEERS, WITHOUT_PEERS, Record, Request
-from .._rounds import left_out, measure_round
+from .._rounds import measure_round
 from .._worker import Worker
 from ._environment import RunnerEnvironment
 from ._files import evidence_of
@@ -114,14 +115,13 @@ def _measure(
     measured: _Measured = defaultdict(dict)
     seconds: dict[str, float] = defaultdict(float)
     for number in range(rounds):
-        again = [
-            replace(each, without=left_out(evidence.cases[each.family, each.case], first_round=not number))
-            for each in requests
-        ]
+        again = [replace(each, without=_left_out(each, evidence, number)) for each in requests]
         start = time.monotonic()
         for request, record in measure_round(worker, again, session.hardware):
             line = evidence.cases[request.family, request.case]
             add_round(line, record)
+            if session.lean and not session.also_rans.get((request.family, request.case)):
+                session.also_rans[request.family, request.case] = also_rans(line)
             measured[request.family].setdefault(request.case, (line, []))[1].append(record)
             seconds[request.family] += time.monotonic() - start
             start = time.monotonic()
@@ -136,6 +136,12 @@ def _measure(
         # Where the kernel does not exist yet, a second look would find the same.
         requests = [each for each in requests if _kernel_status(evidence, each) != "skipped"]
     return measured, seconds
+
+
+def _left_out(request: Request, evidence: Evidence, round_number: int) -> list[str]:
+    key = request.family, request.case
+    line = evidence.cases[key]
+    return [*failed(line), *session.also_rans.get(key, []), *(settled_in_one_round(line) if round_number else [])]
 
 
 def _kernel_status(evidence: Evidence, request: Request) -> str:

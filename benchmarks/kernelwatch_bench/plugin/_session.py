@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -21,6 +21,9 @@ class Session:
     peers: bool = False
     resume: bool = False
     """Leave alone the cases that a commit's files already hold."""
+    lean: bool = False
+    """Time a case's also-rans at only the first commit that has the case."""
+    also_rans: dict[tuple[str, str], list[str]] = field(default_factory=dict)
     report: Callable[..., None] = lambda event, **details: None
     """Hears of progress."""
 

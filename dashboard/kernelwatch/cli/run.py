@@ -42,6 +42,9 @@ def run(
     kernel_changes: Annotated[
         bool, typer.Option("--kernel-changes", help="Only commits that touch the package under test.")
     ] = False,
+    lean: Annotated[
+        bool, typer.Option("--lean", help="On a GPU, time floors, variants and slower baselines at one commit only.")
+    ] = False,
     again: Annotated[bool, typer.Option("--again", help="Measure what is already recorded, and replace it.")] = False,
     runner: Annotated[str | None, typer.Option(metavar="NAME", help="Default: named after the hardware.")] = None,
     results: Annotated[
@@ -67,7 +70,9 @@ def run(
         raise UserError("--gpu, --sbatch and --max-tasks are for a cluster: add --slurm, or leave them out")
     cluster = SlurmOptions(gpu or ANY_GPU, sbatch or (), max_tasks) if slurm else None
     project = find_project()
-    options = RunOptions(runner, family or (), case or (), param or (), quick, peers, again, rounds, timeout, verbose)
+    options = RunOptions(
+        runner, family or (), case or (), param or (), quick, peers, again, rounds, timeout, verbose, lean
+    )
     commits = commits_to_measure(project, revisions, kernel_changes=kernel_changes)
     if not commits:
         warn(f"{revisions} holds no commit{' that touches the kernels' if kernel_changes else ''}: nothing to measure")

@@ -25,6 +25,7 @@ class RunOptions:
     rounds: int | None = None
     timeout: float | None = None
     verbose: bool = False
+    lean: bool = False
 
     @property
     def belongs_in_history(self) -> bool:
@@ -69,6 +70,7 @@ def request_for(project: Project, commits: Sequence[Revision], options: RunOptio
         "overrides": options.overrides,
         "quick": options.quick,
         "peers": options.peers,
+        "lean": options.lean,
         "resume": not options.again,
         "attributes": {name: value for name, value in attributes.items() if value},
     }
