@@ -4,17 +4,23 @@ import signal
 import sys
 from types import SimpleNamespace
 
+# Tests run side by side, and each process would otherwise start a thread for every core.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 import pytest
+import torch
 
 from kernelwatch.cli import main
+
+if not torch.cuda.is_available():
+    # Triton reads this as it is imported, which a test in any folder may cause through torch.
+    os.environ["TRITON_INTERPRET"] = "1"
 
 # Workers take whole files in this order, so that none is left with a long one while the others have finished.
 SLOWEST_FIRST = ("suite", "runs", "bench", "ops", "web")
 
 
 def pytest_configure():
-    # Tests run side by side, and each process would otherwise start a thread for every core.
-    os.environ.setdefault("OMP_NUM_THREADS", "1")
     # A shell's background job ignores Ctrl-C, and so would the commands that tests interrupt.
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
@@ -27,7 +33,7 @@ def pytest_collection_modifyitems(items):
 
 
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("gpu") and not pytest.importorskip("torch").cuda.is_available():
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
         pytest.skip("needs a GPU")
 
 

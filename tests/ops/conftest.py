@@ -1,17 +1,11 @@
-import os
 from functools import cache
 from unittest import mock
 
 import pytest
 import torch
 
-HAS_GPU = torch.cuda.is_available()
-if not HAS_GPU:
-    # Triton reads this when a kernel is defined, so it must be set before the first import.
-    os.environ["TRITON_INTERPRET"] = "1"
-
-from kernelwatch_bench._gate import PoisonedAllocations  # noqa: E402
-from kernelwatch_ops import _device  # noqa: E402
+from kernelwatch_bench._gate import PoisonedAllocations
+from kernelwatch_ops import _device
 
 
 @pytest.fixture(autouse=True)
@@ -24,7 +18,7 @@ def triton_device(monkeypatch):
     """Where tensors take the Triton path: the GPU, or else the CPU under the interpreter."""
     if not _device.HAS_TRITON:
         pytest.skip("needs Triton")
-    if HAS_GPU:
+    if torch.cuda.is_available():
         return torch.device("cuda", 0)
     monkeypatch.setattr(_device, "TRITON_DEVICE_TYPES", {"cpu"})
     patch_the_language_once_a_launch(monkeypatch)
