@@ -11,13 +11,16 @@ os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")
 # One thread times far more steadily than several that share their cores with whatever else is running.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
-import torch
+# These imports leave little garbage, and searching for it takes a sixth of their time.
+gc.disable()
 
+torch = import_module("torch")
 import_module("._serve", __package__)
 if torch.cuda.is_available():
     import_module("torch._inductor.compile_fx")
     # Each compiler names its cache by a hash of its own files.
     import_module("triton.runtime.cache").triton_key()
     import_module("torch._inductor.codecache").torch_key()
-# Workers collect garbage after every case, and need not search all of torch for it.
+# Nor need workers ever search all of torch for it.
 gc.freeze()
+gc.enable()

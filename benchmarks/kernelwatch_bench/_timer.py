@@ -31,7 +31,7 @@ _HOST_SAMPLES = 9
 _MOST_HOST_CALLS = 10
 
 # Longer calls can take a card to its power limit within 25 ms. How far it then slows depends on its silicon, its heat
-# and what ran before, and so does not repeat. Asking the driver is no help: its readings lag behind.
+# and what ran before, and so does not repeat.
 HEAVY_SECONDS = 50e-6
 _REST_MULTIPLE = 2
 
