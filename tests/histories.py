@@ -31,6 +31,7 @@ class Run:
     rounds: int = 2
     reason: str = "output is wrong"
     throttled: tuple[str, ...] = ()
+    clock: str = "cold"
 
 
 class Made:
@@ -154,6 +155,7 @@ def _evidence(family, case, version, run):
         "case": case,
         "version": version,
         "runner": "r",
+        "clock": run.clock,
         "bytes": 15_000_000,
         "flops": 70_000_000,
         "conditions": {"sm_mhz": 1980, "throttled": run.throttled},

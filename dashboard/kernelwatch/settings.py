@@ -51,10 +51,13 @@ class Settings(Strict):
                 return getattr(rule, key)
         return None
 
-    def threshold_for(self, name: str, runner: str, measure: str = "time") -> float:
-        """Return the smallest change that counts in a series, as a fraction. The last rule that fits wins."""
+    def threshold_for(self, name: str, runner: str, measure: str = "time", least: float = 0.0) -> float:
+        """Return the smallest change that counts in a series, as a fraction. The last rule that fits wins.
+
+        `least` raises the default, and gives way to a rule.
+        """
         ruled: float | None = self._ruled("threshold", name, runner)
-        return max(self.threshold, _LEAST_DEFAULT.get(measure, 0)) if ruled is None else ruled
+        return max(self.threshold, _LEAST_DEFAULT.get(measure, 0), least) if ruled is None else ruled
 
     def higher_is_better(self, name: str, runner: str) -> bool | None:
         ruled: bool | None = self._ruled("higher_is_better", name, runner)

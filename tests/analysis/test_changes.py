@@ -52,6 +52,40 @@ def test_a_host_time_needs_two_points(made):
     assert [(change.series.measure, change.ratio) for change in ours(made)] == [("host_time", pytest.approx(1.5))]
 
 
+def test_one_host_time_can_end_a_regression(made):
+    made.runs(*(Run(10, host=host) for host in (20, 20, 30, 30, 15)))
+    assert [(change.kind, change.state) for change in ours(made)] == [("regression", "recovered")]
+
+
+def test_a_host_time_is_not_blamed_on_the_cards_state(made):
+    made.runs(Run(10), *[Run(10, host=30, throttled=("power",))] * 2)
+    assert [change.cause for change in ours(made)] == [("unknown", "the Python around the launch, or the host")]
+
+
+@pytest.mark.parametrize(
+    ("after", "points", "rule", "changes"),
+    [
+        (Run(10.25), 2, "", 0),
+        (Run(10.25), 5, "", 1),
+        (Run(10.25), 2, '[[rule]]\nthreshold = "2%"', 1),
+        (Run(10.25, code="b"), 2, "", 1),
+        (Run(10.4), 2, "", 1),
+        (Run(10.7, code="b", clock="wall"), 2, "", 0),
+        (Run(11.2, code="b", clock="wall"), 2, "", 1),
+    ],
+)
+def test_few_points_need_more_on_the_same_code_and_by_the_wall_clock(made, after, points, rule, changes):
+    made.settings(rule)
+    made.runs(*[Run(10)] * points, *[after] * points)
+    assert len(ours(made)) == changes
+
+
+@pytest.mark.parametrize(("code", "changes"), [("a", 0), ("b", 1)])
+def test_a_move_that_the_same_code_keeps_making_is_no_change(made, code, changes):
+    made.runs(*map(Run, (10, 10, 10.6, 10, 10, 10)), Run(10.6, code=code))
+    assert len(ours(made)) == changes
+
+
 def test_the_runner_is_blamed_when_the_baselines_move_too(made):
     slow = Run(11, eager=110, compiled=44, throttled=("power",))
     made.runs(Run(10), Run(10), slow, slow)

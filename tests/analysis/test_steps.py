@@ -42,6 +42,10 @@ def test_short_series(values, expected):
     assert found(values) == expected
 
 
+def test_points_that_alternate_make_no_step_below_the_threshold():
+    assert found([100, 100.1, 100, 110, 100.1, 110, 100, 100.1, 100]) == []
+
+
 def test_a_step_within_the_runs_own_scatter_is_none():
     assert found([100, 100, 110, 110], spread=0.001) == [(2, True)]
     assert found([100, 100, 110, 110], spread=0.1) == []

@@ -52,7 +52,8 @@ def _runner_facts(before: CaseEvidence | None, after: CaseEvidence | None, with_
             facts.append(f"the host went from {before.hardware.host_cpu} to {after.hardware.host_cpu}")
         elif before.hardware.card != after.hardware.card:
             facts.append("it ran on another card of the same kind")
-    if before.conditions and after.conditions:
+    # The card's state has no bearing on what a call costs the host.
+    if before.conditions and after.conditions and not with_host:
         old, new = before.conditions, after.conditions
         for name, was, now in (("clock", old.sm_mhz, new.sm_mhz), ("memory clock", old.memory_mhz, new.memory_mhz)):
             if was and now and abs(now / was - 1) > _CLOCK_TOLERANCE:

@@ -12,6 +12,7 @@ from ..results.files import Floats
 from ..results.tracks import Ints
 from .causes import ERROR_FLOOR, lost_accuracy, moved_with, outcome_of
 from .changes import Change, What, control_ratio, evidence_at
+from .doubts import is_noise, is_too_small
 from .levels import Step
 from .machine_code import code_changed
 from .steps import Piece, StepFinder
@@ -19,6 +20,8 @@ from .steps import Piece, StepFinder
 # A level is the median of at most this many points next to the step, so a step's size soon stops moving.
 _LEVEL_POINTS = 100
 _CONTROL_POINTS = 5
+# Between levels of this many points, the numbers alone decide.
+_FIRM_POINTS = 5
 # A series has recovered once it has given back this share of its step.
 _RECOVERED_SHARE = 0.75
 # Processes differ by 0.1 to 1% on an H100. Where only one ran, far more is allowed for.
@@ -58,6 +61,9 @@ class ChangeFinder:
             changes += [change for series in track.series for change in _outages(history, series, trunk)]
         self._settled = settled
         self._detect(stretches)
+        for stretch in stretches if history.evidence_files else ():
+            while noise := next(_noise(history, stretch), None):
+                stretch.steps.remove(noise)
         changes += [change for stretch in stretches for change in _steps_as_changes(history, stretch)]
         return sorted(changes, key=lambda change: change.commit.position)
 
@@ -87,10 +93,9 @@ class ChangeFinder:
                 pieces.append(Piece(stretch.values[start:stop], stretch.series.threshold, spread))
                 places.append((stretch, start))
         for (stretch, start), steps in zip(places, self._steps.find(pieces), strict=True):
-            # No later point will confirm a step at the end of an old version, and one host time says too little.
-            worth_a_look = stretch.is_latest and stretch.series.measure != "host_time"
-            kept = (step for step in steps if step.confirmed or worth_a_look)
-            stretch.steps += [step.moved(start) for step in kept]
+            # No later point will confirm a step at the end of an old version.
+            stretch.steps += [step.moved(start) for step in steps if step.confirmed or stretch.is_latest]
+            stretch.steps.sort(key=lambda step: step.at)
 
 
 def find_changes(history: History) -> list[Change]:
@@ -125,7 +130,7 @@ def _spread(stretch: _Stretch) -> float:
 
 def _jumps(stretch: _Stretch) -> list[int]:
     """Return the points that differ enough from the one before to be worth a look at the evidence."""
-    if stretch.series.measure != "time" or stretch.series.is_control or stretch.values.min() <= 0:
+    if not _is_our_time(stretch):
         return []
     moves = np.abs(np.diff(np.log(stretch.values)))
     # The quietest quarter of the moves shows the noise even if most commits change the kernel. Of Gaussian noise, one
@@ -143,11 +148,30 @@ def _evidence_settles(history: History, series: Series, before: int, after: int)
     gap = max(min(new.rounds) - max(old.rounds), min(old.rounds) - max(new.rounds))
     scatter = max(_scatter(old.rounds), _scatter(new.rounds))
     ratio = series.values[after] / series.values[before]
-    return gap > scatter and not moved_with(ratio, control_ratio(series, (before,), series, (after,)))
+    if gap <= scatter or is_too_small(history, series, after, abs(math.log(ratio)), same_code=False):
+        return False
+    return not moved_with(ratio, control_ratio(series, (before,), series, (after,)))
 
 
 def _scatter(rounds: tuple[float, ...]) -> float:
     return max(rounds) - min(rounds) if len(rounds) > 1 else _LONE_ROUND_SCATTER * rounds[0]
+
+
+def _noise(history: History, stretch: _Stretch) -> Iterator[Step]:
+    """Yield the steps of a kernel's time that few points show, and that the evidence speaks against."""
+    series, values = stretch.series, stretch.values
+    if not (stretch.steps and _is_our_time(stretch)):
+        return
+    edges = [0, *(step.at for step in stretch.steps), len(values)]
+    for step, start, stop in zip(stretch.steps, edges, edges[2:], strict=False):
+        if step.at not in stretch.settled and min(step.at - start, stop - step.at) < _FIRM_POINTS:
+            size = abs(math.log(np.median(values[step.at : stop]) / np.median(values[start : step.at])))
+            if is_noise(history, series, stretch.columns.tolist(), values, step.at, size):
+                yield step
+
+
+def _is_our_time(stretch: _Stretch) -> bool:
+    return stretch.series.measure == "time" and not stretch.series.is_control and bool(stretch.values.min() > 0)
 
 
 def _accuracy_steps(stretch: _Stretch) -> list[Step]:
@@ -163,7 +187,7 @@ def _accuracy_steps(stretch: _Stretch) -> list[Step]:
 
 
 def _steps_as_changes(history: History, stretch: _Stretch) -> Iterator[Change]:
-    steps, values, columns = sorted(stretch.steps, key=lambda step: step.at), stretch.values, stretch.columns
+    steps, values, columns = stretch.steps, stretch.values, stretch.columns
     edges = [0, *(step.at for step in steps), len(values)]
     windows = [
         (slice(max(start, at - _LEVEL_POINTS), at), slice(at, min(stop, at + _LEVEL_POINTS)))
@@ -174,7 +198,8 @@ def _steps_as_changes(history: History, stretch: _Stretch) -> Iterator[Change]:
         for step, sides in zip(steps, windows, strict=True)
     ]
     for number, (step, (left, right), (before, after)) in enumerate(zip(steps, windows, levels, strict=True)):
-        if before == after:
+        # One host time says too little to be a change, though it may end an earlier one.
+        if before == after or (stretch.series.measure == "host_time" and not step.confirmed):
             continue
         later = zip(steps[number + 1 :], levels[number + 1 :], strict=True)
         back = (each.at for each, (_, level) in later if _has_recovered(stretch.series, before, after, level))

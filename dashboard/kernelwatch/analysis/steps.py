@@ -107,16 +107,20 @@ def _short_steps(piece: Piece) -> list[Step]:
     sigma = max(piece.spread, statistics.median_low(zigzags) * (1 + 2 / len(zigzags)) if len(zigzags) > 1 else 0)
     least = max(math.log1p(piece.threshold), 1e-12)
 
-    def margin(before: list[float], after: list[float]) -> float:
-        chance = _SIGMAS * sigma * math.sqrt(1 / len(before) + 1 / len(after))
-        return abs(statistics.median(after) - statistics.median(before)) / max(least, chance)
+    def margin(before: range, after: range) -> float:
+        # Where points alternate, leaving out the spikes makes levels that the points themselves do not have.
+        smooth, raw = (
+            statistics.median(each[after.start : after.stop]) - statistics.median(each[before.start : before.stop])
+            for each in (steady, logs)
+        )
+        size = min(abs(smooth), abs(raw)) if smooth * raw > 0 else 0
+        return size / max(least, _SIGMAS * sigma * math.sqrt(1 / len(before) + 1 / len(after)))
 
-    levels = [[value] for value in steady]
+    levels = [range(at, at + 1) for at in range(len(logs))]
     margins = list(map(margin, levels, levels[1:]))
     while margins and min(margins) <= 1:
         at = margins.index(min(margins))
-        levels[at : at + 2] = [levels[at] + levels[at + 1]]
+        levels[at : at + 2] = [range(levels[at].start, levels[at + 1].stop)]
         near = levels[max(at - 1, 0) : at + 2]
         margins[max(at - 1, 0) : at + 2] = map(margin, near, near[1:])
-    starts = np.cumsum([len(level) for level in levels[:-1]], dtype=int).tolist()
-    return [Step(at, confirmed=at < len(logs) - 1) for at in starts]
+    return [Step(level.start, confirmed=level.start < len(logs) - 1) for level in levels[1:]]

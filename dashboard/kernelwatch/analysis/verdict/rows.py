@@ -12,7 +12,8 @@ from ...results.accepted import Entry
 from ...settings import Settings
 from ...text import counted
 from ..causes import lost_accuracy
-from ..machine_code import code_changed, describe_code, is_same_code
+from ..doubts import least_change, runs_the_same_code
+from ..machine_code import code_changed, describe_code
 from .intervals import Estimate, Sample, estimates
 from .report import CaseReport, Measure, Pair, Report
 
@@ -20,10 +21,6 @@ Kind = Literal[
     "broken", "inaccurate", "removed", "regressed", "unsure", "improved", "fixed", "new", "already_failing", "unchanged"
 ]
 BLOCKING: tuple[Kind, ...] = ("broken", "inaccurate", "removed", "regressed")
-
-# Defaults that give way to a rule. Two copies of the same code differ by where they and their tensors lie in memory.
-_LEAST_ON_SAME_CODE = 0.03
-_LEAST_ON_WALL_CLOCK = 0.10
 
 
 @dataclass(frozen=True)
@@ -88,20 +85,14 @@ def _series(case: CaseReport, measure: str) -> str:
 
 def _estimates(report: Report, settings: Settings, measure: Measure) -> dict[int, Estimate]:
     runner = settings.runner_of(report.runner)
-    floored = {
-        least: settings.model_copy(update={"threshold": max(settings.threshold, least)})
-        for least in (0, _LEAST_ON_SAME_CODE, _LEAST_ON_WALL_CLOCK)
-    }
     by_clock: dict[bool, dict[int, Sample]] = {False: {}, True: {}}
     for index, case in enumerate(report.cases):
         pairs: tuple[Pair, ...] = getattr(case, measure)
         if not (pairs and case.base.status == case.head.status == "measured"):
             continue
         wall, changed = case.clock == "wall", code_changed(case.base, case.head)
-        # With nothing to build, a kernel that has no hash is a library's, and both sides load the same libraries.
-        same = changed is False and (not settings.build or is_same_code(case.base, case.head))
-        least = _LEAST_ON_WALL_CLOCK if wall else _LEAST_ON_SAME_CODE if same else 0
-        threshold = math.log1p(floored[least].threshold_for(_series(case, measure), runner, measure))
+        least = least_change(case.clock, same_code=runs_the_same_code(settings, case.base, case.head))
+        threshold = math.log1p(settings.threshold_for(_series(case, measure), runner, measure, least))
         ratios = [math.log(pair.head / pair.base) for pair in pairs]
         # Host times are too noisy to clear one by one, so only those that look changed are followed up.
         if measure == "time" or abs(ratios[0]) >= threshold:
