@@ -2,12 +2,20 @@
 
 import pickle
 from itertools import count
+from types import SimpleNamespace
 
+import pytest
 from torch._inductor.runtime.autotune_cache import AutotuneCache
 
 from kernelwatch_bench import _serve
 from kernelwatch_bench._entrants import also_rans, failed, settled_in_one_round
+from kernelwatch_bench._evidence import Evidence
+from kernelwatch_bench._record import Request
 from kernelwatch_bench._timer import alternate
+from kernelwatch_bench.plugin import _run
+from kernelwatch_bench.plugin._session import Session
+
+ON_A_CARD = {"kernel": 1.0, "baseline:fast": 2.0, "baseline:slow": 9.0, "floor:copy": 1.0}
 
 
 class Counting:
@@ -55,3 +63,23 @@ def test_what_a_rehearsal_leaves_in_inductors_cache_opens_elsewhere(monkeypatch)
         rehearsal.setattr(_serve, "measure_case", lambda *_: pickle.dumps(AutotuneCache("configs").save))
         cached = _serve._rehearse(None, None)
     assert pickle.loads(cached).__func__ is AutotuneCache.save
+
+
+@pytest.mark.parametrize(("lean", "at_the_next_commit"), [(False, ON_A_CARD), (True, {"kernel", "baseline:fast"})])
+def test_what_each_round_of_two_commits_times(monkeypatch, lean, at_the_next_commit):
+    timed = []
+
+    def measure_round(worker, requests, hardware):
+        (request,) = requests
+        timed.append(set(ON_A_CARD) - set(request.without))
+        outcomes = {label: {"status": "measured", "samples": [ON_A_CARD[label]]} for label in timed[-1]}
+        yield request, {"clock": "cold", "implementations": outcomes}
+
+    monkeypatch.setattr(_run, "measure_round", measure_round)
+    monkeypatch.setattr(_run, "session", Session(lean=lean))
+    _run.session.hardware = None
+    for _ in range(2):
+        evidence = Evidence()
+        evidence.cases["toy", "size=8"] = {}
+        _run._measure(SimpleNamespace(output=str), [Request(None, "toy", "size=8", {})], 2, evidence, show_output=False)
+    assert timed == [set(ON_A_CARD), {"kernel"}, set(at_the_next_commit), {"kernel"}]
