@@ -21,6 +21,15 @@ from kernelwatch_bench._settings import package_path
 from kernelwatch_bench._suite import module_names
 from kernelwatch_bench._worker import Worker
 
+# Only asv's machine file moves. Another home folder would also empty the compile caches of Triton and the CUDA driver.
+STOCK_ASV = """
+from asv.machine import MachineCollection
+from asv.main import main
+
+MachineCollection.get_machine_file_path = staticmethod(lambda: "machine.json")
+main()
+"""
+
 STOCK_BENCHMARK = """
 import sys
 from pathlib import PosixPath
@@ -54,22 +63,17 @@ def stock_seconds(requests: list[Request], folder: Path) -> float:
         "environment_type": "existing",
     }
     (folder / "asv.conf.json").write_text(json.dumps(config))
-    # asv keeps its machine file in the home folder, where Triton's cache must stay. It also drops PYTHONPATH.
-    search = os.environ.get("PYTHONPATH", "")
-    environment = {"TRITON_HOME": str(Path.home()), **os.environ, "HOME": str(folder), "ASV_PYTHONPATH": search}
+    # asv drops PYTHONPATH.
+    environment = {**os.environ, "ASV_PYTHONPATH": os.environ.get("PYTHONPATH", "")}
 
     def asv(*arguments: str) -> None:
-        subprocess.run([sys.executable, "-m", "asv", *arguments], cwd=folder, env=environment, stdout=2, check=True)
+        subprocess.run([sys.executable, "-c", STOCK_ASV, *arguments], cwd=folder, env=environment, stdout=2, check=True)
 
     asv("machine", "--yes")
-    asv("run", "--launch-method=forkserver", "--show-stderr", f"--set-commit-hash={head()}")
+    asv("run", "--launch-method=forkserver", "--show-stderr", "--set-commit-hash=HEAD")
     (path,) = folder.glob("results/*/*-*.json")
     result = json.loads(path.read_text())
     return float(result["results"]["track_case"][result["result_columns"].index("duration")])
-
-
-def head() -> str:
-    return subprocess.check_output(["git", "rev-parse", "HEAD"], text=True).strip()
 
 
 def main() -> None:
