@@ -1,7 +1,6 @@
 """A table of plain values, written as text, Markdown or CSV."""
 
 import csv
-import io
 import json
 import math
 import shutil
@@ -90,9 +89,3 @@ def write_csv(stream: TextIO, fields: Sequence[str], records: Iterable[Mapping[s
     writer = csv.writer(stream)
     writer.writerow(fields)
     writer.writerows([_csv_cell(record.get(name)) for name in fields] for record in records)
-
-
-def as_csv(fields: Sequence[str], records: Iterable[Mapping[str, object]]) -> str:
-    buffer = io.StringIO()
-    write_csv(buffer, fields, records)
-    return buffer.getvalue()

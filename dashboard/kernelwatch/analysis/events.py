@@ -76,10 +76,6 @@ class Event:
         return [revision for revision in self.worst.range if touching is None or revision.hash in touching]
 
     @property
-    def compare_command(self) -> str:
-        return shlex.join(["kernelwatch", "compare", self.previous_commit.short, self.commit.short])
-
-    @property
     def accept_command(self) -> str:
         return shlex.join(["kernelwatch", "accept", self.commit.short, "--reason", "WHY"])
 

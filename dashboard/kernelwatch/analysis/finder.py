@@ -95,6 +95,7 @@ class ChangeFinder:
         for (stretch, start), steps in zip(places, self._steps.find(pieces), strict=True):
             # No later point will confirm a step at the end of an old version.
             stretch.steps += [step.moved(start) for step in steps if step.confirmed or stretch.is_latest]
+        for stretch in stretches:
             stretch.steps.sort(key=lambda step: step.at)
 
 
