@@ -1,6 +1,7 @@
 from functools import cache
 from unittest import mock
 
+import numpy as np
 import pytest
 import torch
 
@@ -36,6 +37,32 @@ def patch_the_language_once_a_launch(monkeypatch):
             return launch(*args, **kwargs)
 
     monkeypatch.setattr(interpreter.GridExecutor, "__call__", launch_and_remember)
+
+
+@pytest.fixture
+def faithful_interpreter(monkeypatch):
+    """Triton's interpreter misrounds to FP8 and multiplies bf16 as integers, so lend it PyTorch's types."""
+    interpreter = pytest.importorskip("triton.runtime.interpreter")
+    tl = interpreter.tl
+    convert, dot = interpreter._convert_float, interpreter.InterpreterBuilder.create_dot
+    narrow = {"fp8e4nv": (torch.float8_e4m3fn, torch.uint8), "bf16": (torch.bfloat16, torch.uint16)}
+
+    def convert_by_torch(data, source, target, rounding):
+        if source != tl.float32 or target.name not in narrow:
+            return convert(data, source, target, rounding)
+        dtype, bits = narrow[target.name]
+        return torch.tensor(data).to(dtype).view(bits).numpy()
+
+    def widened(operand):
+        if operand.dtype.scalar != tl.bfloat16:
+            return operand
+        return interpreter.TensorHandle((operand.data.astype(np.uint32) << 16).view(np.float32), tl.float32)
+
+    def dot_widened(builder, a, b, *rest):
+        return dot(builder, widened(a), widened(b), *rest)
+
+    monkeypatch.setattr(interpreter, "_convert_float", convert_by_torch)
+    monkeypatch.setattr(interpreter.InterpreterBuilder, "create_dot", dot_widened)
 
 
 @pytest.fixture(params=["pytorch", "triton"])
