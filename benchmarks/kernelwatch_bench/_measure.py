@@ -21,6 +21,7 @@ from ._package import Ops, is_unbuilt
 from ._record import KERNEL, Outcome, Record, Request
 from ._rotation import Arguments, copies_of
 from ._suite import load_family
+from ._toolchain import pin_triton
 
 Announce = Callable[[str | None], None]
 
@@ -34,12 +35,14 @@ class _Wrong(Exception):
 def measure_case(request: Request, announce: Announce = lambda _: None) -> Record:
     """`announce` hears whose code is about to run, so that a crash or a hang can be pinned on it."""
     device = _hardware.best_device()
-    watch = triton_watch() if device.type == "cuda" else None
-    compilations = watch.compilations if watch else 0
-    with _timer.capturable_stream(device), _fresh_memory() if device.type == "cuda" else nullcontext():
+    if device.type != "cuda":
+        return _Trial(request, device, announce).run()
+    pin_triton()
+    watch = triton_watch()
+    compilations = watch.compilations
+    with _timer.capturable_stream(device), _fresh_memory():
         record = _Trial(request, device, announce).run()
-    if watch:
-        record["cold_cache"] = watch.compilations > compilations
+    record["cold_cache"] = watch.compilations > compilations
     return record
 
 

@@ -138,3 +138,19 @@ def test_an_old_graph_among_the_garbage_breaks_no_capture(measure):
         return 2 * x
     """
     assert measure(littering)["kernel"]["status"] == "measured"
+
+
+@pytest.mark.gpu
+def test_a_compiled_baseline_leaves_triton_its_cache_and_assembler(measure):
+    compiling = """
+        @family.baseline
+        def compiling(case, x):
+            from triton import knobs
+
+            before = knobs.cache.dir, knobs.nvidia.ptxas
+            fused = torch.compile(lambda x: 2 * x)
+            fused(x)
+            assert (knobs.cache.dir, knobs.nvidia.ptxas) == before
+            return Call(fused, x)
+    """
+    assert measure(extra=compiling)["baseline:compiling"]["status"] == "measured"
