@@ -19,7 +19,7 @@ from ._gate import Output, PoisonedAllocations, judge, poison
 from ._launches import launch_evidence, triton_watch
 from ._package import Ops, is_unbuilt
 from ._record import KERNEL, Outcome, Record, Request
-from ._rotation import Arguments, copies_of
+from ._rotation import Arguments, Spares, copies_of
 from ._suite import load_family
 from ._toolchain import pin_triton
 
@@ -81,6 +81,8 @@ class _Trial:
         self._timers: dict[str, _timer.Timer] = {}
         # Graphs hold addresses alone, so everything that they use is kept alive here.
         self._calls: dict[str, tuple[Call, list[Arguments]]] = {}
+        # Two versions of a kernel read the same addresses, since those alone can move a short call by several percent.
+        self._spares: dict[str, Spares] = {}
 
     def run(self) -> Record:
         for label, implementation, ops in self._entrants():
@@ -151,7 +153,8 @@ class _Trial:
             raise NotImplementedError("does not apply to this case")
         if implementation.is_ours and (call.expected is not None or call.tolerance):
             raise ValueError("only a rival may bring its own expected result or tolerance")
-        copies = copies_of(call.rotated, cold=self._clock == "cold" and self._request.timed)
+        spares = self._spares.setdefault(implementation.label, {})
+        copies = copies_of(call.rotated, spares, cold=self._clock == "cold" and self._request.timed)
         with allocations():
             result = call.function(*copies[0])
         gated = implementation.role != "floor"

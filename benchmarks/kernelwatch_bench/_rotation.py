@@ -10,13 +10,29 @@ Arguments = Sequence[torch.Tensor]
 _L2_MULTIPLE = 2.5
 _MOST_COPIES = 256
 
+Spares = dict[tuple[int, int, int], tuple[torch.Tensor, list[torch.Tensor]]]
+"""A tensor and its clones, by its place among the arguments, its id and their number."""
 
-def copies_of(rotated: Arguments, *, cold: bool) -> list[Arguments]:
-    """Copy the main inputs: once, or often enough that each has left the L2 before it comes round again."""
+
+def copies_of(rotated: Arguments, spares: Spares, *, cold: bool) -> list[Arguments]:
+    """Copy the main inputs: once, or often enough that each has left the L2 before it comes round again.
+
+    Calls that are given the same `spares` get the same memory for each tensor that they have in common.
+    """
     count = 1
     if cold and (size := _bytes(rotated)):
         count = min(math.ceil(_L2_MULTIPLE * _l2_bytes(rotated) / size), _MOST_COPIES)
-    return list(zip(*(_clones(tensor, count) for tensor in rotated), strict=True)) or [()]
+    columns = []
+    for place, tensor in enumerate(rotated):
+        key = place, id(tensor), count
+        if key in spares:
+            # The other call may have written to them.
+            for clone in spares[key][1]:
+                clone.detach().copy_(tensor.detach())
+        else:
+            spares[key] = tensor, _clones(tensor, count)
+        columns.append(spares[key][1])
+    return list(zip(*columns, strict=True)) or [()]
 
 
 def _clones(tensor: torch.Tensor, count: int) -> list[torch.Tensor]:

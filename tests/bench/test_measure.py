@@ -85,6 +85,14 @@ def test_two_versions_share_a_process(measure):
     assert outcomes["kernel@head"]["error"] == pytest.approx(1e-3, rel=1e-3)
 
 
+def test_two_versions_read_the_same_memory_and_each_finds_it_fresh(measure, tmp_path):
+    in_place = f"print(x.data_ptr(), file=open({str(tmp_path / 'addresses')!r}, 'a'))\nreturn x.mul_(2)"
+    outcomes = measure({"base": in_place, "head": in_place}, timed=False)
+    assert outcomes["kernel@base"]["error"] == outcomes["kernel@head"]["error"] == 0
+    base, head = (tmp_path / "addresses").read_text().split()
+    assert base == head
+
+
 def test_a_one_off_value_must_have_its_parameters_type(measure):
     assert measure(case="size=big")["kernel"]["reason"] == "ValueError: size takes a value like 8, not big"
 
