@@ -15,6 +15,11 @@ class Revision(NamedTuple):
     subject: str
 
 
+def refuse_range(name: str) -> None:
+    if ".." in name:
+        raise UserError(f"{name!r} is a range, where one commit is needed: give two commits as two arguments")
+
+
 @dataclass(frozen=True)
 class Repository:
     path: Path
@@ -53,10 +58,13 @@ class Repository:
         full = (found or "").strip()
         return full if full.isalnum() else None
 
-    def resolve(self, name: str) -> str:
+    def resolve(self, name: str, advice: str = "check the spelling, or fetch it") -> str:
         if found := self.find(name):
             return found
-        raise UserError(f"git knows no commit {name!r} in {self.path}: check the spelling, or fetch it")
+        refuse_range(name)
+        if not self.attempt("rev-list", "--all", "--max-count=1"):
+            advice = "nothing is committed yet, so make a commit first"
+        raise UserError(f"git knows no commit {name!r} in {self.path}: {advice}")
 
     def merge_base(self, one: str, other: str) -> str:
         if found := self.attempt("merge-base", self.resolve(one), self.resolve(other)):

@@ -40,6 +40,7 @@ def test_a_planted_slowdown_goes_through_check_and_alert_to_github(toy, tmp_path
     checked = toy.run("kernelwatch", "check", "main", "change", "--runner", "cpu", "--output", path)
     assert checked.returncode == 1, checked.stderr
     assert checked.stdout.splitlines()[-1].endswith("slower on cpu")
+    assert "against itself" not in checked.stderr
     report = json.loads(path.read_text())
     assert (report["format"], report["base"], report["head"]) == (1, base, head)
     assert (toy.results.exists(), toy.git("status", "--porcelain")) == (False, "")
@@ -161,10 +162,17 @@ def test_bisect_names_the_planted_commit_past_missing_and_broken_kernels(toy):
     assert not toy.results.exists()
 
 
+def test_swapped_commits_do_not_pass_in_silence(toy):
+    toy.commit_kernel(SLOW)
+    done = toy.run("kernelwatch", "check", "change", "main", "--case", "size=8")
+    assert "main holds nothing that change lacks" in done.stderr.splitlines()[-1]
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
         (["check", "nowhere"], "git knows no commit 'nowhere'"),
+        (["check", "main..change"], "'main..change' is a range"),
         (["check", "main", "--output", "report.txt"], "ends in .json"),
         (["check", "main", "--output", "results/report.json"], "does not belong in the history"),
         (["check", "main", "--family", "nope"], "there is no family 'nope': choose from toy"),

@@ -13,6 +13,7 @@ from ..errors import UserError
 from ..project import Project, find_project
 from ..runs.check import run_check
 from ._pairing import Cases, Families, Runner, Timeout, options_of, progress
+from ._reading import warn
 
 
 class Format(StrEnum):
@@ -54,6 +55,11 @@ def check(
     except OSError as error:
         raise UserError(f"cannot write {error.filename}: {error.strerror}") from None
     typer.echo(f"Wrote {path} and {path.with_suffix('.md').name}", err=True)
+    if report.base == report.head and not report.uncommitted:
+        warn(
+            f"{head or 'the working tree'} holds nothing that {base} lacks, so {report.head[:8]} was measured against "
+            "itself: give the older commit first, as in `kernelwatch check HEAD~1`"
+        )
     raise typer.Exit(verdict.exit_code)
 
 

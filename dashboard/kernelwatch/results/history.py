@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from ..errors import UserError
-from ..git import Repository, Revision
+from ..git import Repository, Revision, refuse_range
 from ..project import Project
 from ..settings import Settings
 from .accepted import Acceptance
@@ -69,8 +69,10 @@ class History:
             return found[0]
         if found:
             raise UserError(f"{name!r} begins {len(found)} measured commits: give more of the hash")
+        refuse_range(name)
+        unknown = ", and git does not know it" if self.project.repository and not full else ""
         newest = f"the newest that has is {self.commits[-1].short}" if self.commits else "no commit has yet"
-        raise UserError(f"commit {name!r} has no results in {self.project.results}: {newest}")
+        raise UserError(f"commit {name!r} has no results in {self.project.results}{unknown}: {newest}")
 
     def between(self, before: Commit, after: Commit) -> list[Revision]:
         """Return the branch's commits that follow `before`, up to and with `after`; none if either is off it."""

@@ -42,7 +42,9 @@ def commits_to_measure(project: Project, revisions: str, *, kernel_changes: bool
         for end in filter(None, revisions.replace("...", "..").split("..")):
             repository.resolve(end)
         return repository.first_parents(revisions, touching)
-    commit = repository.resolve(revisions.removesuffix("^!"))
+    commit = repository.resolve(
+        revisions.removesuffix("^!"), "give a commit, a range or ALL, and choose a family with --family NAME"
+    )
     return repository.first_parents(f"{commit}^!", touching)
 
 
