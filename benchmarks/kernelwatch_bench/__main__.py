@@ -42,7 +42,10 @@ def main() -> int:
     failed = False
     with Worker() as worker:
         hardware, names = worker.hardware(), module_names(suite)
-        family = worker.family(suite, options.family) if options.family in names else None
+        try:
+            family = worker.family(suite, options.family) if options.family in names else None
+        except WorkerLost as error:
+            raise UserError(f"{suite / options.family}.py cannot be imported: {error}") from error
         if family is None:
             parser.error(f"there is no family {options.family!r}: choose from {', '.join(names)}")
         runnable = family.cases if hardware.device == "cuda" else family.small

@@ -53,6 +53,14 @@ def test_resumes_after_kill_9_and_past_a_cut_off_file(toy, tmp_path):
     assert last[:8] in done.stdout
 
 
+def test_a_stored_failure_says_how_to_measure_it_afresh(toy):
+    toy.write("suite/toy.py", SUITE.replace("reference=lambda case, x: 2 * x", "reference=lambda case, x: 3 * x"))
+    toy.commit_kernel()
+    assert "--again" not in toy.run("kernelwatch", "run", "--rounds", 1).stderr
+    toy.write("suite/toy.py", SUITE)
+    assert toy.run("kernelwatch", "run").stderr.endswith("add --again\n")
+
+
 def test_two_runs_at_once_lose_nothing_and_mix_nothing(toy):
     exact, off = toy.commit_kernel(), toy.commit_kernel("return 2.002 * x")
     arguments = ("kernelwatch", "run", f"{toy.first}..main", "--case")
@@ -110,6 +118,7 @@ def test_choosing_commits(toy):
     ("arguments", "message"),
     [
         (["nonesuch..main"], "git knows no commit 'nonesuch'"),
+        (["toy"], "--family NAME"),
         (["--quick", "--results", "results"], "stay out of the history"),
         (["--runner", "../up"], "the runner's name becomes a folder"),
         (["--family", "tyo"], "there is no family 'tyo': choose from toy"),
@@ -129,3 +138,9 @@ def test_a_suite_that_does_not_import_is_named_with_its_error(toy):
     assert done.returncode == 2
     assert "no_such_library" in done.stderr.splitlines()[-1]
     assert "toy.py" in done.stderr.splitlines()[-1]
+    assert "toy.py cannot be imported" in toy.run("kernelwatch_bench", "toy").stderr
+
+
+def test_a_family_that_asv_cannot_see_is_named(toy):
+    toy.write("suite/toy.py", SUITE.replace("track_time, track_host_time, track_error = family.benchmarks()", ""))
+    assert "suite/toy.py is left out: end it with `track_time," in toy.run("kernelwatch", "run").stderr

@@ -22,10 +22,21 @@ _stock_discover = Benchmarks.discover
 
 def _discover(conf: Config, *args: Any, **kwargs: Any) -> Benchmarks:
     try:
-        return _stock_discover(conf, *args, **kwargs)
+        benchmarks = _stock_discover(conf, *args, **kwargs)
     except UserError:
         name_the_broken_file(conf)
         raise
+    _name_families_without_benchmarks(conf, benchmarks)
+    return benchmarks
+
+
+def _name_families_without_benchmarks(conf: Config, benchmarks: Benchmarks) -> None:
+    suite, listed = Path(conf.benchmark_dir).resolve(), {name.partition(".")[0] for name in benchmarks}
+    with Worker() as worker:
+        for name in module_names(suite):
+            if name not in listed and worker.family(suite, name):
+                ending = "track_time, track_host_time, track_error = family.benchmarks()"
+                session.report("note", text=f"{conf.benchmark_dir}/{name}.py is left out: end it with `{ending}`")
 
 
 def name_the_broken_file(conf: Config) -> None:

@@ -87,18 +87,20 @@ def run(
         events = backfill(project, commits, options, cluster) if cluster else record(project, commits, options)
         # Closing the events is what cancels the jobs, wherever Ctrl-C lands.
         cleanup.callback(events.close)
-        runner, failures = _follow(events, commits)
+        runner, failures, recorded = _follow(events, commits)
         runner = runner_for(options, cluster) if cluster else runner
         _print_newest(project, commits[-1], runner, options.families)
+    if commits[-1].hash in recorded:
+        warn(f"{commits[-1].hash[:8]} was recorded earlier: after a change to the suite or the machine, add --again")
     raise typer.Exit(1 if failures else 0)
 
 
-def _follow(events: Iterable[Event], commits: Sequence[Revision]) -> tuple[str, int]:
-    """Show the progress on stderr, and return the runner's name and how many things failed."""
+def _follow(events: Iterable[Event], commits: Sequence[Revision]) -> tuple[str, int, set[str]]:
+    """Show the progress on stderr. Return the runner's name, how many things failed, and the commits left alone."""
     numbered = {commit.hash: (number, commit) for number, commit in enumerate(commits, start=1)}
     console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
     columns = (TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
-    runner, failures = "", 0
+    runner, failures, recorded = "", 0, set()
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
         task = progress.add_task("Starting", total=None)
         for event in events:
@@ -110,6 +112,8 @@ def _follow(events: Iterable[Event], commits: Sequence[Revision]) -> tuple[str, 
                 case "commit":
                     number, commit = numbered[event["commit"]]
                     work = counted(event["cases"], "case") if event["cases"] else "already recorded"
+                    if not event["cases"]:
+                        recorded.add(commit.hash)
                     console.print(one_line(f"[{number}/{len(commits)}] {commit.hash[:8]} {commit.subject}: {work}"))
                     progress.reset(task, total=event["cases"] * event["rounds"], description=commit.hash[:8])
                 case "case":
@@ -121,7 +125,7 @@ def _follow(events: Iterable[Event], commits: Sequence[Revision]) -> tuple[str, 
                     progress.update(task, completed=event["done"], total=event["total"], description="Slurm tasks")
                 case "note":
                     console.print(one_line(event["text"]))
-    return runner, failures
+    return runner, failures, recorded
 
 
 def _print_newest(project: Project, commit: Revision, runner: str, families: Sequence[str]) -> None:
