@@ -62,6 +62,14 @@ def test_equal_code_with_a_steady_baseline_blames_no_one():
     )
 
 
+def test_a_steady_baseline_is_never_all_that_is_said_of_a_cpu_kernel():
+    side = CaseEvidence(implementations={"kernel": Outcome(status="measured", backend="pytorch")})
+    assert explain(side, side, ratio=2.5, control_ratio=0.96) == (
+        "unknown",
+        "no machine code was recorded on this runner; the baseline moved by -4.0%",
+    )
+
+
 def test_another_card_takes_no_blame_for_a_kernel_whose_code_is_unknown():
     before, after = (CaseEvidence(implementations={"kernel": outcome("a", CUDA)}, hardware={"card": n}) for n in "12")
     assert explain(before, after, ratio=1.1) == ("unknown", f"{UNSEEN}; it ran on another card of the same kind")

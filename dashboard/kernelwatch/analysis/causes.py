@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from ..results import KERNEL, CaseEvidence, Outcome
 from ..text import counted, percent
-from .machine_code import NO_CHANGE_SEEN, SAME_CODE, describe_code
+from .machine_code import NO_CHANGE_SEEN, NO_CODE, SAME_CODE, describe_code
 
 Blame = Literal["code", "stack", "runner", "unknown"]
 
@@ -116,5 +116,5 @@ def explain(
     elif on_host:
         blame, parts = ("runner", [*runner]) if runner else ("unknown", ["the Python around the launch, or the host"])
     else:
-        blame, parts = "runner" if runner else "unknown", [held, *runner]
+        blame, parts = "runner" if runner else "unknown", [NO_CODE if old and new else None, held, *runner]
     return Cause(blame, "; ".join(filter(None, parts)) or "no evidence was recorded")

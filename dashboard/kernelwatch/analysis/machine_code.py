@@ -5,6 +5,7 @@ from ..text import counted, one_line, quantity
 
 SAME_CODE = "same machine code"
 NO_CHANGE_SEEN = "no change seen, but only Triton's machine code is compared"
+NO_CODE = "no machine code was recorded on this runner"
 
 
 def code_changed(before: Outcome | None, after: Outcome | None) -> bool | None:

@@ -13,7 +13,7 @@ from ...settings import Settings
 from ...text import counted
 from ..causes import lost_accuracy
 from ..doubts import least_change, runs_the_same_code
-from ..machine_code import code_changed, describe_code
+from ..machine_code import NO_CODE, code_changed, describe_code
 from .intervals import Estimate, Sample, estimates
 from .report import CaseReport, Measure, Pair, Report
 
@@ -140,7 +140,7 @@ def _timed(row: Row, measure: Measure, estimate: Estimate) -> Row:
     elif measure == "host_time":
         causes.append("the cost of an eager call to the host changed")
     elif kind in ("regressed", "improved"):
-        causes.append(describe_code(case.base, case.head) or "no machine code was recorded on this runner")
+        causes.append(describe_code(case.base, case.head) or NO_CODE)
         if case.baselines:
             name, fastest = min(case.baselines.items(), key=lambda baseline: baseline[1])
             causes.append(f"speedup over {name} {fastest / before:.2f}× to {fastest / after:.2f}×")
