@@ -158,6 +158,12 @@ def test_results_load_without_a_usable_catalog(made):
     assert (only_series(history).unit, only_series(history).values.tolist()) == ("seconds", [1])
 
 
+def test_a_benchmark_that_left_the_suite_is_shown_only_if_it_ever_ran(made):
+    made.write(made.commit(), {"old.time_skipped": math.nan, "old.time_failed": None, "old.time_measured": 1.0})
+    (made.results / "benchmarks.json").write_text('{"version": 2}')
+    assert [series.name for series in made.load().series.values()] == ["old.time_failed", "old.time_measured"]
+
+
 def test_a_bad_line_of_evidence_is_named_and_the_others_are_used(made):
     path = made.measure(made.commit(), {"n=1": Run(10)}).with_suffix(".evidence.jsonl")
     path.write_text(path.read_text() + '{"family": "rope", "case": "n=2", "bytes": "many"}\n{"family": "ro')
@@ -175,6 +181,10 @@ def test_a_commit_is_found_by_any_of_its_names(made):
     for name in ("main", "--all", "nonsense"):
         with pytest.raises(UserError, match=f"has no results .* the newest that has is {commit[:8]}"):
             history.find_commit(name)
+    with pytest.raises(UserError, match="git does not know it"):
+        history.find_commit("nonsense")
+    with pytest.raises(UserError, match="is a range"):
+        history.find_commit("v1..main")
 
 
 def parsed_by(store):

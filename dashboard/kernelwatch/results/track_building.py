@@ -37,9 +37,12 @@ def build_tracks(
             keys = _keys(lane, benchmarks)
             track = _track(runner, name, columns, keys, positions)
             identity = f"{runner}\0{lane[0].env if number else ''}"
+            attempted = (track.status >= Status.FAILED).any(axis=1)
             track.series = [
                 _series(identity, track, row, benchmarks[benchmark], params, settings)
                 for row, (benchmark, params) in enumerate(keys)
+                # A benchmark that was only ever skipped, and has left the suite, has nothing to show.
+                if attempted[row] or benchmarks[benchmark].listed
             ]
             tracks.append(track)
     return tracks
