@@ -151,6 +151,21 @@ def test_an_event_gives_its_cause_its_evidence_and_a_command_that_accepts_it(tmp
     assert "No open regressions" in site.page("/regressions").text
 
 
+def test_what_has_recovered_is_not_counted_as_open(tmp_path):
+    slow = Family("slow", "slow", ["n=1"], steps={3: (1.3, 64)})
+    mended = Family("mended", "mended", ["n=1", "n=2"], steps={3: (1.3, 64), 6: (1 / 1.3, 32)})
+    project = Project(tmp_path, [slow, mended], ["A change"] * 9)
+    for at in range(9):
+        project.record("box", at)
+    site = Site(tmp_path)
+    listed = site.page("/regressions").text
+    assert "slow · 1 series" in listed
+    assert "2 more series recovered." in listed
+    assert "1 open regression" in site.page("/family/slow").text
+    assert "1 open regression" not in site.page("/family/mended").text
+    assert "Open, in 1 series" in site.client.get("/feed.atom").text
+
+
 def test_regressions_are_filtered_by_state_runner_and_family(site):
     assert "Unroll the inner loop" in site.page("/regressions?runner=fast&family=scale").text
     assert "Unroll the inner loop" not in site.page("/regressions?family=attend").text

@@ -48,6 +48,11 @@ class Event:
         """Open while any of its changes is."""
         return self.worst.state
 
+    @cached_property
+    def in_its_state(self) -> "Event":
+        """What is still open of an open event, without the series that have recovered or were accepted."""
+        return Event([change for change in self.changes if change.state == self.state])
+
     @property
     def confirmed(self) -> bool:
         return self.worst.confirmed

@@ -27,7 +27,7 @@ def feed(visit: Visit) -> bytes:
     ElementTree.SubElement(root, "link", href=visit.urls.to("regressions"))
     for event in events:
         entry, commit = ElementTree.SubElement(root, "entry"), event.commit
-        groups = ", ".join(visit.board.groups[name].title for name in event.groups[:3])
+        groups = ", ".join(visit.board.groups[name].title for name in event.in_its_state.groups[:3])
         _add(entry, "id", _identity(project, event.id))
         _add(entry, "title", f"{groups}: {event.worst.size} at {commit.short} {commit.subject}".rstrip())
         _add(entry, "updated", _moment(_updated(event)))
@@ -55,6 +55,7 @@ def _moment(epoch_ms: int) -> str:
 
 
 def _summary(event: Event) -> str:
-    listed = (f"{each.series.name} on {each.series.track.name}: {each.size}" for each in event.changes[:_MOST_SERIES])
-    count = counted(len(event.changes), "series", "series")
+    changes = event.in_its_state.changes
+    listed = (f"{each.series.name} on {each.series.track.name}: {each.size}" for each in changes[:_MOST_SERIES])
+    count = counted(len(changes), "series", "series")
     return f"{event.state.capitalize()}, in {count}. Cause: {event.cause.text}. {'; '.join(listed)}."

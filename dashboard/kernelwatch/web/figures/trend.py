@@ -209,7 +209,8 @@ def _line_traces(canvas: _Canvas, line: Line, window: slice) -> list[Trace]:
 
 def _told(event: Event) -> str:
     kind = f"{event.state} regression" if event.kind == "regression" else event.kind
-    several = f" in {counted(len(event.changes), 'case')}, up to" if len(event.changes) > 1 else ":"
+    count = len(event.in_its_state.changes)
+    several = f" in {counted(count, 'case')}, up to" if count > 1 else ":"
     return f"<br>{kind.capitalize()}{several} {as_text(event.worst.size)}"
 
 

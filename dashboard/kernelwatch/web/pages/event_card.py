@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from collections import Counter
 
 from dash import html
 
@@ -74,10 +75,11 @@ def event_card(visit: Visit, event: Event, whole: bool = False) -> Node:
         pill("baseline moved" if event.is_control else state_of(event), tone),
         None if event.confirmed else pill("unconfirmed", "warn"),
     )
-    tracks = list(dict.fromkeys(change.series.track for change in event.changes))
-    groups = ", ".join(visit.board.groups[name].title for name in event.groups[:3])
-    more_groups = f" and {len(event.groups) - 3} more" if len(event.groups) > 3 else ""
-    where = f"{groups}{more_groups} · {counted(len(event.changes), 'series', 'series')} · {day(commit.date)}"
+    alike = event.in_its_state
+    tracks = list(dict.fromkeys(change.series.track for change in alike.changes))
+    groups = ", ".join(visit.board.groups[name].title for name in alike.groups[:3])
+    more_groups = f" and {len(alike.groups) - 3} more" if len(alike.groups) > 3 else ""
+    where = f"{groups}{more_groups} · {counted(len(alike.changes), 'series', 'series')} · {day(commit.date)}"
     story = box(
         "stack",
         html.H3(html.A(commit.subject or f"Commit {commit.short}", href=visit.link_to_commit(commit, track))),
@@ -109,7 +111,7 @@ def event_card(visit: Visit, event: Event, whole: bool = False) -> Node:
 def _sentences(event: Event) -> list[str]:
     worst = event.worst
     among = "Largest in" if worst.what == "step" else "Among them"
-    said = [f"{among if len(event.changes) > 1 else 'In'} {series_label(worst.series)}."]
+    said = [f"{among if len(event.in_its_state.changes) > 1 else 'In'} {series_label(worst.series)}."]
     suspects, count = event.suspects, len(worst.range)
     if count > 1 and [each.hash for each in suspects] != [event.commit.hash]:
         which = f"only {suspects[0].hash[:8]}" if len(suspects) == 1 else len(suspects) or "none"
@@ -119,6 +121,9 @@ def _sentences(event: Event) -> list[str]:
         said.append(f"Back at its old level since {worst.recovered_commit.short}.")
     elif worst.accepted_by:
         said.append(f"Accepted: {worst.accepted_by.reason}")
+    for state, others in Counter(change.state for change in event.changes if change.state != event.state).items():
+        fate = "since lost" if event.kind == "improvement" else state
+        said.append(f"{counted(others, 'more series', 'more series')} {fate}.")
     return said
 
 

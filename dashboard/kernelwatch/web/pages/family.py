@@ -52,7 +52,7 @@ def _subtitle(selection: Selection, lines: list[Line]) -> str:
 def _flags(visit: Visit, selection: Selection) -> list[Node]:
     name = selection.group.name
     failing = {series.name for each in standings(visit.board)[name] for series in each.failing}
-    regressions = sum(name in event.groups for event in visit.board.open_regressions)
+    regressions = sum(name in event.in_its_state.groups for event in visit.board.open_regressions)
     return [
         pill(f"{len(failing):,} failing", "bad") if failing else None,
         pill(counted(regressions, "open regression"), "bad") if regressions else None,
