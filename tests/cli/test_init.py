@@ -72,6 +72,20 @@ def test_what_is_there_is_kept_and_built_on(theirs):
     assert (settings.package, settings.build) == ("src/fast", build)
 
 
+def test_options_that_a_second_init_cannot_apply_are_named(theirs, kernelwatch):
+    assert "give --install-from" in kernelwatch("init", "--install-from", "file:///kernelwatch").err
+    said = kernelwatch("init", "--install-from", SOURCE, "--build", "make").err
+    assert "--build change no kernelwatch.toml" in said
+    assert "--install-from changes no workflow that is there: edit .github/workflows/alert.yml" in said
+
+
+def test_a_repository_without_commits_is_told_so(tmp_path):
+    repository = Repository(tmp_path)
+    repository.run("init")
+    with pytest.raises(UserError, match="nothing is committed"):
+        repository.resolve("HEAD")
+
+
 def test_the_workflows_install_kernelwatch_and_not_their_repository():
     workflows = files.workflow_files("trunk", "benchmarks/results", SOURCE)
     for name, text in workflows.items():

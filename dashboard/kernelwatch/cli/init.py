@@ -41,18 +41,21 @@ def init(
     if not any(b"kernelwatch_bench" in path.read_bytes() for path in (root / suite).glob("*.py")):
         texts[f"{suite}/example.py"] = files.example_text()
     source = survey.install_source(install_from) if workflows else None
-    if source:
-        texts |= files.workflow_files(branch, results, source)
+    workflow_texts = files.workflow_files(branch, results, source) if source else {}
+    texts |= workflow_texts
     try:
-        for name, text in texts.items():
-            _add(root, name, text)
+        kept = {name for name, text in texts.items() if not _add(root, name, text)}
         _ignore(root / ".gitignore", ["/.asv/", f"/{results}/local/", "__pycache__/"])
     except OSError as error:
         raise UserError(f"cannot write {error.filename}: {error.strerror}; mend that, and run this again") from None
     if own_config and "kernelwatch_bench" not in (config_text or ""):
         warn(f"add this to your {own_config.name}: {json.dumps(files.PLUGIN)[1:-1]}")
+    if (package or build) and SETTINGS_FILE in kept:
+        warn(f"--package and --build change no {SETTINGS_FILE} that is there: edit it")
+    if install_from and (old := sorted(kept.intersection(workflow_texts))):
+        warn(f"--install-from changes no workflow that is there: edit {', '.join(old)}, or delete and run this again")
     if source and "file://" in source:
-        warn(f"the workflows install {source}, which only this machine has: put an address that CI reaches in them")
+        warn(f"the workflows install {source}, which only this machine has: delete them, and give --install-from URL")
     if not build and survey.has_compiled_sources(repository):
         warn('there are C or CUDA sources here: if the package has to be built, set build = "..." in kernelwatch.toml')
     typer.echo(
@@ -60,7 +63,8 @@ def init(
     )
 
 
-def _add(root: Path, name: str, text: str) -> None:
+def _add(root: Path, name: str, text: str) -> bool:
+    """Write the file unless there is one, and say whether it now holds the text."""
     path = root / name
     if not os.path.lexists(path):
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -68,6 +72,8 @@ def _add(root: Path, name: str, text: str) -> None:
         typer.echo(f"Wrote {name}")
     elif path.read_bytes() != text.encode():
         typer.echo(f"Kept your own {name}")
+        return False
+    return True
 
 
 def _ignore(path: Path, patterns: list[str]) -> None:
