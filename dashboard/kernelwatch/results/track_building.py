@@ -37,7 +37,7 @@ def build_tracks(
             keys = _keys(lane, benchmarks)
             track = _track(runner, name, columns, keys, positions)
             identity = f"{runner}\0{lane[0].env if number else ''}"
-            attempted = (track.status >= Status.FAILED).any(axis=1)
+            attempted = track.status.max(axis=1) >= Status.FAILED
             track.series = [
                 _series(identity, track, row, benchmarks[benchmark], params, settings)
                 for row, (benchmark, params) in enumerate(keys)
