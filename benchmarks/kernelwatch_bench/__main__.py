@@ -8,6 +8,7 @@ from pathlib import Path
 from asv.config import Config
 from asv.util import UserError
 
+from ._outlines import declared_families
 from ._record import WITH_PEERS, WITHOUT_PEERS, Outcome, Request
 from ._rounds import measure_round
 from ._selection import Selection
@@ -42,10 +43,7 @@ def main() -> int:
     failed = False
     with Worker() as worker:
         hardware, names = worker.hardware(), module_names(suite)
-        try:
-            family = worker.family(suite, options.family) if options.family in names else None
-        except WorkerLost as error:
-            raise UserError(f"{suite / options.family}.py cannot be imported: {error}") from error
+        family = declared_families(worker, suite, {options.family} & set(names)).get(options.family)
         if family is None:
             parser.error(f"there is no family {options.family!r}: choose from {', '.join(names)}")
         runnable = family.cases if hardware.device == "cuda" else family.small

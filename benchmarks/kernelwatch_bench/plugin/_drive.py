@@ -11,9 +11,10 @@ from asv.util import UserError
 
 from .._benchmarks import ATTRIBUTE
 from .._events import Report, answer
+from .._outlines import declared_families
 from .._selection import Selection
 from .._suite import module_names
-from .._worker import Worker, WorkerLost
+from .._worker import Worker
 from ._session import session
 from ._stored import case_names
 
@@ -31,23 +32,18 @@ def _discover(conf: Config, *args: Any, **kwargs: Any) -> Benchmarks:
 
 
 def _name_families_without_benchmarks(conf: Config, benchmarks: Benchmarks) -> None:
-    suite, listed = Path(conf.benchmark_dir).resolve(), {name.partition(".")[0] for name in benchmarks}
+    listed = {name.partition(".")[0] for name in benchmarks}
+    unlisted = [name for name in module_names(Path(conf.benchmark_dir).resolve()) if name not in listed]
+    ending = "track_time, track_host_time, track_error = family.benchmarks()"
     with Worker() as worker:
-        for name in module_names(suite):
-            if name not in listed and worker.family(suite, name):
-                ending = "track_time, track_host_time, track_error = family.benchmarks()"
-                session.report("note", text=f"{conf.benchmark_dir}/{name}.py is left out: end it with `{ending}`")
+        for name in declared_families(worker, conf.benchmark_dir, unlisted):
+            session.report("note", text=f"{conf.benchmark_dir}/{name}.py is left out: end it with `{ending}`")
 
 
 def name_the_broken_file(conf: Config) -> None:
     """asv's own error says only that something failed."""
-    suite = Path(conf.benchmark_dir).resolve()
     with Worker() as worker:
-        for name in module_names(suite):
-            try:
-                worker.family(suite, name)
-            except WorkerLost as error:
-                raise UserError(f"{conf.benchmark_dir}/{name}.py cannot be imported: {error}") from error
+        declared_families(worker, conf.benchmark_dir, module_names(Path(conf.benchmark_dir).resolve()))
 
 
 def narrowed(benchmarks: Benchmarks, request: dict[str, Any]) -> Benchmarks:
