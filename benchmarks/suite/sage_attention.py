@@ -1,5 +1,6 @@
 """Attention with an INT8 QK product. Every figure includes smoothing and quantisation."""
 
+from functools import partial
 from importlib.metadata import version
 from typing import NamedTuple
 
@@ -150,10 +151,11 @@ def sageattention(case: Case, x: Inputs) -> Call | None:
         return None
     from sageattention import sageattn
 
+    attend = partial(sageattn, tensor_layout="NHD", is_causal=case.causal)
     if not version("sageattention").startswith("1."):
         # From version 2 on it chooses FP8 by itself, on cards that have it.
         rough = tolerance(Case(pv="fp8", causal=case.causal))
-        return Call(lambda q, k, v: sageattn(q, k, v, tensor_layout="NHD", is_causal=case.causal), *x, tolerance=rough)
+        return Call(attend, *x, tolerance=rough, default_stream=True)
     # Version 1.0.6 smooths K in place, so it gets its own. That leaves the attention, and the work, unchanged.
     k = x.k.clone()
     expected = None
@@ -161,7 +163,7 @@ def sageattention(case: Case, x: Inputs) -> Call | None:
         # It also fills its last tile of 64 keys with zeros and attends to them: a different result for equal work.
         filled = (pad(tensor, (0, 0, 0, 0, 0, spare)) for tensor in (k - k.mean(1, keepdim=True), x.v))
         expected = reference(case, Inputs(x.q, *filled))
-    return Call(lambda q, v: sageattn(q, k, v, tensor_layout="NHD", is_causal=case.causal), x.q, x.v, expected=expected)
+    return Call(lambda q, v: attend(q, k, v), x.q, x.v, expected=expected)
 
 
 track_time, track_host_time, track_error = family.benchmarks()

@@ -39,6 +39,8 @@ class Call:
         finish: Brings the function's result into the reference's form, untimed.
         expected: What a rival that does equal but different work must return, in place of the reference.
         tolerance: A rival's own tolerance, in place of the family's.
+        default_stream: Says that a rival launches on CUDA's default stream, whichever is current. No graph can hold
+            such a call, so it is timed eagerly, with the card held back until the host has queued it.
     """
 
     def __init__(
@@ -51,6 +53,7 @@ class Call:
         finish: Callable[..., Output] | None = None,
         expected: Output | None = None,
         tolerance: Tolerance | None = None,
+        default_stream: bool = False,
     ) -> None:
         self.function = function
         self.rotated = rotated
@@ -64,6 +67,7 @@ class Call:
         self.finish = finish
         self.expected = expected
         self.tolerance = tolerance
+        self.default_stream = default_stream
 
 
 # Each returns None for a case, or a device, that it does not apply to.

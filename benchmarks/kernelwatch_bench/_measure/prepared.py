@@ -10,10 +10,25 @@ from .rotation import Spares, copies_of
 from .tensors import Snapshot, address_of, bits_of, is_plain, tensors_in
 
 
+def _on_default_stream(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Make the call there, after what the current stream holds and before what it gets next."""
+
+    def call(*arguments: Any) -> Any:
+        current, default = torch.cuda.current_stream(), torch.cuda.default_stream()
+        default.wait_stream(current)
+        with torch.cuda.stream(default):
+            result = function(*arguments)
+        current.wait_stream(default)
+        return result
+
+    return call
+
+
 class PreparedCall:
     def __init__(self, call: Call, spares: Spares, *, cold: bool) -> None:
         self.declared = call
-        self.function = call.function
+        on_default_stream = call.default_stream and torch.cuda.is_available()
+        self.function = _on_default_stream(call.function) if on_default_stream else call.function
         self.cold = cold
         self.overwritten = {address_of(tensor) for tensor in call.overwrites}
         # The rotated tensors themselves are never handed out, so they say what each copy should hold.

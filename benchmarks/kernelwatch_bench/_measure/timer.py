@@ -1,4 +1,4 @@
-"""Timers: CUDA graph replays between device events, or a synchronised wall clock."""
+"""Timers: CUDA graph replays or queued calls between device events, or a synchronised wall clock."""
 
 import gc
 import math
@@ -32,6 +32,8 @@ _TURN_SECONDS = 1.6e-3
 _SAMPLES_PER_TURN = 3
 _HOST_SAMPLES = 9
 _MOST_HOST_CALLS = 10
+# Above any card's clock, so that a spin lasts at least as long as meant.
+_CYCLES_A_SECOND = 3e9
 
 # Longer calls can take a card to its power limit within 25 ms. How far it then slows depends on its silicon, its heat
 # and what ran before, and so does not repeat.
@@ -202,6 +204,39 @@ class ResetTimer(ReplayTimer):
         return _replay_seconds(self.graph, 1, [])[0]
 
 
+class QueuedTimer:
+    """Times the device's work for eager calls on the default stream. The function must have run once already."""
+
+    def __init__(self, function: Function, copies: Sequence[Arguments], reset: Reset) -> None:
+        self._function, self._copies, self._reset = function, cycle(copies), reset
+        self._calls, self._host_seconds = 1, 0.0
+        # The first sample finds how long the host takes.
+        estimate = min(self._sample(), self._sample())
+        self._calls = 1 if reset else min(math.ceil(_REPLAY_SECONDS / estimate), _MOST_HOST_CALLS)
+        self._sample()
+
+    def turn(self) -> list[float]:
+        # The first refills the caches.
+        return _rest_if_heavy([self._sample() for _ in range(2)], self._calls)[1:]
+
+    def _sample(self) -> float:
+        if self._reset:
+            self._reset()
+        start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+        torch.cuda.synchronize()
+        with torch.cuda.stream(torch.cuda.default_stream()):
+            # The card spins for twice as long as the host last took to queue the calls.
+            torch.cuda._sleep(_HEAD_START_CYCLES + int(2 * self._host_seconds * _CYCLES_A_SECOND))
+            began = time.perf_counter()
+            start.record()
+            for arguments in islice(self._copies, self._calls):
+                self._function(*arguments)
+            end.record()
+            self._host_seconds = time.perf_counter() - began
+        end.synchronize()
+        return float(start.elapsed_time(end)) * 1e-3
+
+
 class WallTimer:
     """Times eager calls, host and device together. The function must have run once already."""
 
@@ -236,6 +271,8 @@ class WallTimer:
 def timer_for(call: PreparedCall, clock: str, device: torch.device) -> Timer:
     if clock == "wall":
         return WallTimer(call.function, call.arguments, device, call.reset)
+    if call.declared.default_stream:
+        return QueuedTimer(call.declared.function, call.copies, call.reset)
     if call.reset:
         return ResetTimer(call.function, call.copies, call.reset, call.cold)
     return GraphTimer(call.function, call.copies)

@@ -188,6 +188,8 @@ class _Trial:
             raise NotImplementedError("does not apply to this case")
         if implementation.is_ours and (call.expected is not None or call.tolerance):
             raise ValueError("only a rival may bring its own expected result or tolerance")
+        if implementation.is_ours and call.default_stream:
+            raise ValueError("only a rival may keep to the default stream: launch on PyTorch's current one")
         autotuning.take_over()
         return PreparedCall(call, self._spares.setdefault(implementation.label, {}), cold=cold)
 

@@ -95,6 +95,26 @@ def test_a_kernel_that_does_no_work_in_the_graph_fails(measure):
     assert "it gives nan" in measure(remembering)["kernel"]["reason"]
 
 
+ON_THE_DEFAULT_STREAM = """
+    import time
+
+    def late_double(x):
+        time.sleep(0.002)
+        with torch.cuda.stream(torch.cuda.default_stream() if x.is_cuda else None):
+            return 2 * x
+
+    @family.baseline
+    def extension(case, x):
+        return Call(late_double, x, default_stream=True)
+"""
+
+
+def test_a_rival_on_the_default_stream_is_timed_by_the_clock_of_its_device(measure):
+    rival = measure(extra=ON_THE_DEFAULT_STREAM)["baseline:extension"]
+    assert rival["status"] == "measured"
+    assert (min(rival["samples"]) < 0.002) == torch.cuda.is_available()
+
+
 @pytest.mark.gpu
 def test_a_fault_on_the_card_costs_only_its_own_cell(measure):
     outcomes = measure("return x[torch.full((8,), 99, device=x.device)]")
