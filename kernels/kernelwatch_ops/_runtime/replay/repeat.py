@@ -9,6 +9,9 @@ from torch import Tensor
 
 from ..recorder import Launch, Recorder, Source
 
+# Its place among a launcher's arguments, after the grid.
+_STREAM = 3
+
 
 def can_replay(recorder: Recorder, results: Sequence[object]) -> bool:
     launched = [_base(tensor) for launch in recorder.launches for tensor in launch.tensors if tensor is not None]
@@ -66,22 +69,28 @@ class Replay:
             memory.append(tensor)
             addresses.append(tensor.data_ptr())
         stream = self._stream(self._device)
-        for launcher, grid, handles, places, descriptors, rest in self._launches:
+        for launcher, template, places, descriptors in self._launches:
+            arguments = template.copy()
+            arguments[_STREAM] = stream
             # Given numbers, the launcher does not ask the driver about each pointer.
-            pointers: list[Any] = [place and addresses[place[0]] + place[1] for place in places]
-            for position, descriptor in descriptors:
-                pointers[position] = _moved(descriptor, pointers[position])
-            launcher(*grid, stream, *handles, *pointers, *rest)
+            for position, number, offset in places:
+                arguments[position] = addresses[number] + offset
+            for position in descriptors:
+                arguments[position] = _moved(template[position], arguments[position])
+            launcher(*arguments)
         return tuple([memory[number] for number in self._results]) if self._as_tuple else memory[self._results[0]]
 
 
 def _prepared(launch: Launch, locate: Callable[[Tensor], tuple[int, int]]) -> tuple[Any, ...]:
+    """Return the launcher, its arguments, and the positions among them of the addresses and of the TMA descriptors."""
     binary, grid, _, tensors, rest = launch
-    places = [None if tensor is None else locate(_base(tensor)) for tensor in tensors]
-    descriptors = [(i, _moved(tensor, 0)) for i, tensor in enumerate(tensors) if not isinstance(tensor, Tensor | None)]
     # The last three are what a profiler's hooks would get, and the hooks.
-    handles = binary.function, binary.packed_metadata, None, None, None
-    return binary.run, grid, handles, places, descriptors, rest
+    head = [*grid, None, binary.function, binary.packed_metadata, None, None, None]
+    given = [(position, tensor) for position, tensor in enumerate(tensors, len(head)) if tensor is not None]
+    places = [(position, *locate(_base(tensor))) for position, tensor in given]
+    descriptors = {position: _moved(tensor, 0) for position, tensor in given if not isinstance(tensor, Tensor)}
+    template = [*head, *(descriptors.get(len(head) + i) for i in range(len(tensors))), *rest]
+    return binary.run, template, places, list(descriptors)
 
 
 def _moved(descriptor: Any, address: int) -> Any:
