@@ -12,6 +12,8 @@ from textwrap import dedent, indent
 
 import psutil
 
+from kernelwatch_bench._records.evidence import Evidence
+
 ROOT = Path(__file__).parents[1]
 
 SUITE = """
@@ -135,5 +137,5 @@ class Toy:
 
     def evidence(self, commit):
         """The evidence lines, by case."""
-        lines = map(json.loads, self.result_file(commit).with_suffix(".evidence.jsonl").read_text().splitlines())
-        return {line["case"]: line for line in lines if "case" in line}
+        lines = Evidence(self.result_file(commit).with_suffix(".evidence.jsonl").read_text()).cases.values()
+        return {line["case"]: line for line in lines}

@@ -42,8 +42,22 @@ def test_a_kernel_is_described_once_and_comes_back_with_every_launch():
     assert Evidence(text).cases == written.cases
 
 
+def test_what_many_cases_skip_or_pick_is_said_once():
+    skipped = {"status": "skipped", "reason": "not here"}
+    written = Evidence()
+    for case in ("a", "b"):
+        kernel = {"status": "measured", "picks": [{"kernel": "k", "config": "BLOCK=64", "id": case}]}
+        outcomes = {"kernel": kernel, "peer:one": skipped, "peer:two": skipped}
+        written.cases["f", case] = {"family": "f", "case": case, "runner": "r", "implementations": outcomes}
+    text = written.text()
+    assert (text.count("not here"), text.count("peer:two"), text.count("BLOCK=64")) == (1, 1, 1)
+    assert Evidence(text).cases == written.cases
+    read = decode_evidence(text.encode()).cases["f", "b"].implementations
+    assert (read["peer:two"].reason, read["kernel"].picks[0].config) == ("not here", "BLOCK=64")
+
+
 @pytest.mark.parametrize("path", sorted(STORED.glob("**/*.evidence.jsonl")), ids=lambda path: path.name[:8])
-def test_format_1_loses_nothing_when_it_is_written_again(path):
+def test_an_earlier_format_loses_nothing_when_it_is_written_again(path):
     old = decode_evidence(path.read_bytes())
     text = Evidence(path.read_text()).text(commit=old.commit, machine=old.machine, env=old.env)
     assert any(case.implementations["kernel"].launches for case in old.cases.values())
@@ -57,4 +71,4 @@ def test_a_damaged_description_costs_only_the_cases_that_refer_to_it():
         written.cases["f", case] = {"family": "f", "case": case, "runner": "r", "implementations": {"kernel": kernel}}
     read = decode_evidence(written.text().replace('"kernel_a"}', "").encode())
     assert list(read.cases) == [("f", "b")]
-    assert read.faults[-1] == "line 4: refers to kernel 0, which no earlier line describes"
+    assert read.faults[-1] == "line 5: refers to kernel 1, which no earlier line describes"

@@ -1,4 +1,4 @@
-"""What an evidence file says once and refers to by number: kernels, calls and the card's conditions."""
+"""What an evidence file says once and refers to by number: kernels, calls, configs, settings and conditions."""
 
 import json
 from collections.abc import Collection, Iterable, Mapping
@@ -8,6 +8,7 @@ from typing import Any, cast
 from .lines import CaseLine, Kernel
 
 _CALL = ("status", "backend", "fingerprint", "launch_count")
+_SETTING = ("version", "runner", "peers", "clock", "skipped")
 
 
 class Descriptions:
@@ -20,7 +21,13 @@ class Descriptions:
         line = cast(dict[str, Any], deepcopy(case))
         if "conditions" in line:
             line["conditions"] = self._number("conditions", line["conditions"])
-        for outcome in line.get("implementations", {}).values():
+        outcomes = line.get("implementations", {})
+        for label in [label for label, outcome in outcomes.items() if _is_only_skipped(outcome)]:
+            line.setdefault("skipped", {}).setdefault(outcomes.pop(label)["reason"], []).append(label)
+        self._move(line, "setting", _SETTING)
+        for outcome in outcomes.values():
+            for pick in outcome.get("picks", []):
+                self._move(pick, "choice", ("kernel", "config"))
             if "fingerprint" in outcome:
                 self._move(outcome, "call", _CALL)
             for launch in outcome.get("launches", []):
@@ -33,11 +40,20 @@ class Descriptions:
         """Undo `shortened`. A line of format 1 refers to nothing."""
         if isinstance(line.get("conditions"), int):
             line["conditions"] = self.lines[line["conditions"]]["conditions"]
+        self._put_back(line, "setting")
         for outcome in line.get("implementations", {}).values():
-            for kind, part in [("call", outcome), *(("kernel", launch) for launch in outcome.get("launches", []))]:
-                if kind in part:
-                    part.update(self.lines[part.pop(kind)][kind])
+            self._put_back(outcome, "call")
+            for launch in outcome.get("launches", []):
+                self._put_back(launch, "kernel")
+            for pick in outcome.get("picks", []):
+                self._put_back(pick, "choice")
+        for reason, labels in line.pop("skipped", {}).items():
+            line["implementations"] |= {label: {"status": "skipped", "reason": reason} for label in labels}
         return cast(CaseLine, line)
+
+    def _put_back(self, part: dict[str, Any], kind: str) -> None:
+        if kind in part:
+            part.update(self.lines[part.pop(kind)][kind])
 
     def _move(self, part: dict[str, Any], kind: str, keys: Collection[str]) -> None:
         part[kind] = self._number(kind, {key: part.pop(key) for key in keys if key in part})
@@ -46,3 +62,7 @@ class Descriptions:
         number = self._numbers.setdefault(json.dumps([kind, description], sort_keys=True), len(self.lines))
         self.lines[number] = {"id": number, kind: description}
         return number
+
+
+def _is_only_skipped(outcome: dict[str, Any]) -> bool:
+    return outcome.keys() == {"status", "reason"} and outcome["status"] == "skipped"

@@ -8,7 +8,7 @@ from .descriptions import Descriptions
 from .lines import CaseLine, Conditions, Findings, RunnerLine, StoredOutcome
 from .messages import KERNEL, Record
 
-FORMAT = 2
+FORMAT = 3
 
 
 class NewerFormat(Exception):

@@ -6,15 +6,16 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
 from ..project.user_files import first_fault
 from .json_files import BadFile, first_faults, parse_object, read_bytes
 
 SUFFIX = ".evidence.jsonl"
-_FORMATS = (1, 2)
+_FORMATS = (1, 2, 3)
 _MOST_LINES = 100_000
 _MOST_BAD_LINES = 100
+_SKIPPED = TypeAdapter(dict[str, list[str]])
 
 
 class _Line(BaseModel):
@@ -180,14 +181,19 @@ def _expanded(line: dict[str, Any], descriptions: dict[int, dict[str, Any]]) -> 
 
     if conditions := described(line, "conditions"):
         line["conditions"] = conditions
-    outcomes = line.get("implementations")
-    for outcome in outcomes.values() if isinstance(outcomes, dict) else ():
+    line.update(described(line, "setting"))
+    if not isinstance(outcomes := line.get("implementations"), dict):
+        return line
+    for outcome in outcomes.values():
         if call := described(outcome, "call"):
             outcome.update(call)
-        launches = outcome.get("launches") if isinstance(outcome, dict) else None
-        for launch in launches if isinstance(launches, list) else ():
-            if kernel := described(launch, "kernel"):
-                launch.update(kernel)
+        for key, kind in ("launches", "kernel"), ("picks", "choice"):
+            parts = outcome.get(key) if isinstance(outcome, dict) else None
+            for part in parts if isinstance(parts, list) else ():
+                if description := described(part, kind):
+                    part.update(description)
+    for reason, labels in _SKIPPED.validate_python(line.get("skipped", {})).items():
+        outcomes |= {label: {"status": "skipped", "reason": reason} for label in labels}
     return line
 
 
