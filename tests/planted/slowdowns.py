@@ -41,9 +41,10 @@ SLOWDOWNS = {
     ),
     "cuda_kernel": Slowdown(
         "reinterpret_cast<float4*>(out)[place] = {3 * v.x, 3 * v.y, 3 * v.z, 3 * v.w};",
-        "out += 4 * place, out[0] = 3 * v.x, out[1] = 3 * v.y, out[2] = 3 * v.z, out[3] = 3 * v.w;",
+        "v = {3 * v.x, 3 * v.y, 3 * v.z, 3 * v.w};"
+        "for (int i = 0; i < 16; i++) ((volatile char*)out)[16 * place + i] = ((char*)&v)[i];",
         "triple",
-        r"128-bit stores 1 to 0, 32-bit stores 0 to 4",
+        r"128-bit stores 1 to 0, 8-bit stores 0 to 16",
         "triple.cu",
     ),
 }
