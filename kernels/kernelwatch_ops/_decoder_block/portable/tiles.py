@@ -15,6 +15,8 @@ from ..._runtime.overlap import await_earlier_kernels
 _KEYS = 256
 # Rows are sorted within runs of about this many, so that the tiles at work gather from what the L2 can hold.
 _SEGMENT = 2**17
+# A segment's tiles, where they are 128 rows tall.
+_LONGEST_RUN = tl.constexpr(1024)
 
 
 @triton.jit(do_not_specialize=["segment"])
@@ -45,49 +47,58 @@ def _presence(keys: tl.tensor, o_place: tl.tensor, voxels: tl.tensor, o_bit: tl.
     return (((key ^ (key >> 1))[None, :] >> o_bit[:, None]) & 1) > 0
 
 
-@triton.jit(do_not_specialize=["voxels", "segment"])
-def _rank_tiles_kernel(
+@triton.jit(do_not_specialize=["voxels"])
+def _count_taps_kernel(
     keys: tl.tensor,
-    ranks: tl.tensor,
+    lengths: tl.tensor,
     voxels: tl.tensor,
-    segment: tl.tensor,
     TAPS: tl.constexpr,
     HEIGHT: tl.constexpr,
     OVERLAP: tl.constexpr,
 ) -> None:
-    """Rank by segment, and within it put the tiles with the most taps first."""
-    first = tl.program_id(0) * HEIGHT
     o_bit = tl.arange(0, 32)
     await_earlier_kernels(OVERLAP)
-    m_present = _presence(keys, first + tl.arange(0, HEIGHT), voxels, o_bit) & (o_bit < TAPS)[:, None]
-    tl.store(ranks + tl.program_id(0), first // segment * 32 - tl.sum(tl.max(m_present.to(tl.int32), axis=1)))
+    m_present = _presence(keys, tl.program_id(0) * HEIGHT + tl.arange(0, HEIGHT), voxels, o_bit)
+    tl.store(lengths + tl.program_id(0), tl.sum(tl.max((m_present & (o_bit < TAPS)[:, None]).to(tl.int32), axis=1)))
 
 
-@triton.jit(do_not_specialize=["voxels"])
+@triton.jit
+def _place_by_length(lengths: tl.tensor, run: tl.tensor) -> tl.tensor:
+    """Return where this program's tile goes, if the longest lists come first in each run of so many tiles."""
+    i_tile = tl.program_id(0)
+    first = i_tile // run * run
+    o_tile = first + tl.arange(0, _LONGEST_RUN)
+    others = tl.load(lengths + o_tile, mask=o_tile < tl.minimum(first + run, tl.num_programs(0)), other=-1)
+    own = tl.load(lengths + i_tile)
+    return first + tl.sum(((others > own) | ((others == own) & (o_tile < i_tile))).to(tl.int32))
+
+
+@triton.jit(do_not_specialize=["voxels", "run"])
 def _list_taps_kernel(
     table: tl.tensor,
     keys: tl.tensor,
     order: tl.tensor,
-    schedule: tl.tensor | None,
+    lengths: tl.tensor | None,
     sorted_table: tl.tensor,
     taps: tl.tensor,
     counts: tl.tensor,
     rows: tl.tensor,
     voxels: tl.tensor,
     padded: tl.tensor,
+    run: tl.tensor,
     TAP_ORDER: tl.constexpr,
     TAPS: tl.constexpr,
     HEIGHT: tl.constexpr,
     OVERLAP: tl.constexpr,
 ) -> None:
-    i_tile = tl.program_id(0).to(tl.int64)
     o_lane = tl.arange(0, HEIGHT)
     o_tap = tl.arange(0, 32)
     o_bit = tl.zeros_like(o_tap)
     for i_bit in tl.static_range(TAPS):
         o_bit = tl.where(o_tap == TAP_ORDER[i_bit], TAPS - 1 - i_bit, o_bit)
     await_earlier_kernels(OVERLAP)
-    o_place = (i_tile if schedule is None else tl.load(schedule + i_tile)) * HEIGHT + o_lane
+    i_tile = (tl.program_id(0) if lengths is None else _place_by_length(lengths, run)).to(tl.int64)
+    o_place = tl.program_id(0) * HEIGHT + o_lane
     row = tl.load(order + o_place, mask=o_place < voxels, other=-1)
     m_entry = _presence(keys, o_place, voxels, o_bit) & (o_tap < TAPS)[:, None]
     neighbor = tl.load(table + o_tap.to(tl.int64)[:, None] * padded + row[None, :], mask=m_entry, other=-1)
@@ -127,10 +138,8 @@ def sort_into_tiles(
     bits = {"TAP_ORDER": _tap_order(tuple(kernel_size)), "TAPS": tap_count}
     launch(_sort_keys_kernel, (padded // _KEYS, 1, 1), (table, keys), (segment,), **bits, BLOCK=_KEYS)
     keys, order = keys[:voxels].sort(stable=True)
-    schedule = None
+    lengths = table.new_empty(tiles) if longest_first else None
     if longest_first:
-        ranks = table.new_empty(tiles)
-        launch(_rank_tiles_kernel, (tiles, 1, 1), (keys, ranks), (voxels, segment), TAPS=tap_count, HEIGHT=height)
-        schedule = ranks.argsort(stable=True)
-    tensors = table, keys, order, schedule, *final
-    launch(_list_taps_kernel, (tiles, 1, 1), tensors, (voxels, padded), **bits, HEIGHT=height)
+        launch(_count_taps_kernel, (tiles, 1, 1), (keys, lengths), (voxels,), TAPS=tap_count, HEIGHT=height)
+    sizes = voxels, padded, min(segment // height, _LONGEST_RUN.value)
+    launch(_list_taps_kernel, (tiles, 1, 1), (table, keys, order, lengths, *final), sizes, **bits, HEIGHT=height)
