@@ -98,6 +98,13 @@ def test_filters_add_to_the_history_and_trials_stay_out_of_it(toy):
     assert contents(toy.results) == history
 
 
+def test_several_commits_are_measured_once_each_and_none_between(toy):
+    first, _, third = toy.commit_kernel(), toy.commit("Write docs"), toy.commit("Write more")
+    done = toy.run("kernelwatch", "run", first, third, "HEAD", "--rounds", 1, "--case", "size=8")
+    started = [line.split()[:2] for line in done.stderr.splitlines() if line.startswith("[")]
+    assert (done.returncode, started) == (0, [["[1/2]", first[:8]], ["[2/2]", third[:8]]])
+
+
 def test_choosing_commits(toy):
     kernel = toy.commit_kernel()
     docs = toy.commit("Write docs")

@@ -27,12 +27,13 @@ from .._shared import Format, print_tables, warn
 
 def run(
     revisions: Annotated[
-        str,
+        list[str] | None,
         typer.Argument(
-            metavar="[RANGE]",
+            metavar="[RANGE]...",
             help="A commit, a range such as v1..main, ALL for the whole branch, or LAST for the newest one recorded.",
+            show_default="HEAD",
         ),
-    ] = "HEAD",
+    ] = None,
     family: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Only this family. Repeatable.")] = None,
     case: Annotated[
         list[str] | None, typer.Option(metavar="KEY=VALUE", help="Only cases with this parameter. Repeatable.")
@@ -77,14 +78,18 @@ def run(
     options = RunOptions(
         runner, family or (), case or (), param or (), quick, peers, again, rounds, timeout, verbose, lean
     )
-    if revisions == "LAST":
-        commits = last_recorded(replace(project, results=results or project.results), runner)
-    else:
-        commits = commits_to_measure(project, revisions, kernel_changes=kernel_changes)
-    if not commits:
-        warn(f"{revisions} holds no commit{' that touches the kernels' if kernel_changes else ''}: nothing to measure")
+    revisions = revisions or ["HEAD"]
+    named: list[Revision] = []
+    for each in revisions:
+        if each == "LAST":
+            named += last_recorded(replace(project, results=results or project.results), runner)
+        else:
+            named += commits_to_measure(project, each, kernel_changes=kernel_changes)
+    if not (commits := list(dict.fromkeys(named))):
+        wanted = "commit that touches the kernels" if kernel_changes else "commit"
+        warn(f"{' '.join(revisions)} holds no {wanted}: nothing to measure")
         return
-    if revisions == "ALL" and project.repository and project.repository.is_shallow():
+    if "ALL" in revisions and project.repository and project.repository.is_shallow():
         warn(SHALLOW)
     if has_uncommitted_kernels(project):
         warn("uncommitted edits to the kernels are not measured: commit them, or use `kernelwatch check`")
