@@ -209,11 +209,11 @@ class QueuedTimer:
 
     def __init__(self, function: Function, copies: Sequence[Arguments], reset: Reset) -> None:
         self._function, self._copies, self._reset = function, cycle(copies), reset
-        self._calls, self._host_seconds = 1, 0.0
-        # The first sample finds how long the host takes.
+        # Taken with no spin ahead, which a function that waits for the card would count as its own time.
+        self._host_seconds = statistics.median(host_seconds(function, copies[-1], _REPLAY_SECONDS, reset))
+        self._calls = 1
         estimate = min(self._sample(), self._sample())
         self._calls = 1 if reset else min(math.ceil(_REPLAY_SECONDS / estimate), _MOST_HOST_CALLS)
-        self._sample()
 
     def turn(self) -> list[float]:
         # The first refills the caches.
@@ -225,14 +225,12 @@ class QueuedTimer:
         start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
         torch.cuda.synchronize()
         with torch.cuda.stream(torch.cuda.default_stream()):
-            # The card spins for twice as long as the host last took to queue the calls.
-            torch.cuda._sleep(_HEAD_START_CYCLES + int(2 * self._host_seconds * _CYCLES_A_SECOND))
-            began = time.perf_counter()
+            # The card spins for twice as long as the host takes to queue the calls.
+            torch.cuda._sleep(_HEAD_START_CYCLES + int(2 * self._calls * self._host_seconds * _CYCLES_A_SECOND))
             start.record()
             for arguments in islice(self._copies, self._calls):
                 self._function(*arguments)
             end.record()
-            self._host_seconds = time.perf_counter() - began
         end.synchronize()
         return float(start.elapsed_time(end)) * 1e-3
 

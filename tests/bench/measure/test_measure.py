@@ -116,6 +116,12 @@ def test_a_rival_on_the_default_stream_is_timed_by_the_clock_of_its_device(measu
 
 
 @pytest.mark.gpu
+def test_a_rival_on_the_default_stream_may_wait_for_the_card(measure):
+    waiting = ON_THE_DEFAULT_STREAM.replace("time.sleep(0.002)", "torch.cuda.synchronize()")
+    assert measure(extra=waiting)["baseline:extension"]["status"] == "measured"
+
+
+@pytest.mark.gpu
 def test_a_fault_on_the_card_costs_only_its_own_cell(measure):
     outcomes = measure("return x[torch.full((8,), 99, device=x.device)]")
     assert outcomes["kernel"]["status"] == "failed"
