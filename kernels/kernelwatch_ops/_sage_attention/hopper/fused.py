@@ -13,6 +13,11 @@ from ..problem import WARPGROUP_QUERIES, Problem, padded
 from . import half_pairs
 
 _BLOCK_Q = gl.constexpr(WARPGROUP_QUERIES)
+# The address is never null. Testing it keeps the assembler from lifting the wait above the arithmetic of the
+# addresses, which so overlaps the launch before.
+_WAIT_AND_RELEASE = gl.constexpr(
+    "{ .reg .pred p; setp.ne.u64 p, $1, 0; @p griddepcontrol.wait; } griddepcontrol.launch_dependents; // $0"
+)
 
 
 @gluon.jit
@@ -90,9 +95,7 @@ def _sage_hopper_fused_kernel(
     q_shared = gl.allocate_shared_memory(DTYPE, [BLOCKS, _BLOCK_Q, BLOCK_DIM], SWIZZLED)
 
     # Nothing is read before the last launch has finished. Releasing the next one any sooner crowds it onto few SMs.
-    gl.inline_asm_elementwise(
-        "griddepcontrol.wait; griddepcontrol.launch_dependents; // $0", "=r", [], gl.int32, is_pure=False, pack=1
-    )
+    gl.inline_asm_elementwise(_WAIT_AND_RELEASE, "=r,l", [k], gl.int32, is_pure=False, pack=1)
     _start_copy(k_shared, k, TOKEN_STRIDES[1], o_key, keys, o_dim, DIM)
     _start_copy(q_shared.index(0), q, TOKEN_STRIDES[0], o_copied, queries, o_dim, DIM)
     _start_copy(v_shared, v, TOKEN_STRIDES[2], o_key, keys, o_dim, DIM)
