@@ -18,7 +18,8 @@ _MOST_SPLITS = 64
 # The most tokens that a program may be left with unbalanced, at some 20 ns each. Balancing costs a few µs, and more
 # where it adds the merge's launch.
 _LONGEST_SPLIT = 1024
-_LONGEST_UNSPLIT = 4096
+# For each of its first two warps.
+_LONGEST_UNSPLIT = 2048
 _KIB = 1024
 
 
@@ -83,7 +84,7 @@ def _splits(card: Card, programs: int, resident: int, tokens: int, block_tokens:
 
 def _needs_balance(plan: Plan, batch: int, tokens: int, shares: int) -> bool:
     """Say whether one sequence could hold up the rest for long enough to pay for a look at every length."""
-    longest = _LONGEST_UNSPLIT if plan.splits == 1 else plan.splits * _LONGEST_SPLIT
+    longest = _LONGEST_UNSPLIT * min(plan.warps, 2) if plan.splits == 1 else plan.splits * _LONGEST_SPLIT
     # The kernels count the batch's tiles in 32 bits.
     countable = batch * (tokens // plan.block_tokens + 4) < 2**30
     return batch > 1 and tokens > longest and shares >= 2 * plan.splits and countable

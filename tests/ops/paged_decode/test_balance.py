@@ -21,6 +21,11 @@ def test_which_batches_are_balanced(plan, card, batch, tokens, balanced):
     assert plan(card, batch, 8, 2, 128, tokens, 2, 2).balanced == balanced
 
 
+def test_programs_of_one_warp_are_balanced_at_half_the_length():
+    narrow, wide = (hopper_plan(Card(90, 132, 227 * 1024), 64, 8, 8, dim, 4096, 2, 2) for dim in (64, 128))
+    assert (narrow.warps, narrow.balanced, wide.warps, wide.balanced) == (1, True, 2, False)
+
+
 @pytest.mark.parametrize(
     "lengths",
     [(700, 3), (0, 0), (0, 1), (5, 0, 0, 900, 64, 0), (128,) * 8, (65, 1, 1, 1, 600, 0, 130, 7, 200, 64, 0)],
