@@ -393,6 +393,15 @@ def test_a_full_card_is_accurate_and_repeats_bit_for_bit(mode, batch, queries, k
 
 
 @pytest.mark.gpu
+@pytest.mark.parametrize("is_causal", [False, True])
+def test_heads_that_run_in_groups_of_unequal_size(is_causal, monkeypatch):
+    monkeypatch.setattr(dispatch, "_rows_together", lambda _: 7)
+    q, k, v = draw("cuda", 1500, 1500, batch=3, heads=8, kv_heads=4, dim=64)
+    found = sage_attention(q, k, v, is_causal=is_causal, out=torch.full_like(q, torch.nan))
+    assert_accurate(found, exact(q, k, v, 0 if is_causal else None)[0], "fp32")
+
+
+@pytest.mark.gpu
 def test_fp8_keeps_small_terms_of_a_long_sum():
     q, k, v = draw("cuda", 64, 32768, dim=128)
     v += 4

@@ -20,21 +20,22 @@ def job(i_job: gl.tensor, schedule: gl.tuple, queries: gl.tensor) -> tuple[gl.te
     """Return a job's head, counted through the batch, its first query, and how many queries it takes.
 
     A few heads run together, so that their keys stay in the L2. Their last queries, the slowest if causal, go first.
+    The groups are counted from the end, since a small last one would leave its slowest jobs alone on the card.
     """
     jobs, rows, tall_rows, job_queries, together = schedule
     # Every other round is dealt backwards, which evens out jobs that shorten. The last may be partial, so it is not.
     programs = gl.num_programs(0)
     if ((jobs - 1) // programs - i_job // programs) % 2 == 1:
         i_job += programs - 1 - 2 * gl.program_id(0)
-    start, end = 0, tall_rows
-    tall_jobs = tall_rows * gl.cdiv(queries, job_queries)
-    if i_job >= tall_jobs:
-        start, end, i_job, job_queries = tall_rows, rows, i_job - tall_jobs, job_queries - BLOCK_Q
+    start, end, end_job = 0, tall_rows, tall_rows * gl.cdiv(queries, job_queries)
+    if i_job >= end_job:
+        start, end, end_job, job_queries = tall_rows, rows, jobs, job_queries - BLOCK_Q
     jobs_per_row = gl.cdiv(queries, job_queries)
-    first_row = i_job // (together * jobs_per_row) * together
-    place = i_job - first_row * jobs_per_row
-    together = gl.minimum(end - start - first_row, together)
-    return start + first_row + place % together, (jobs_per_row - 1 - place // together) * job_queries, job_queries
+    later_jobs = end_job - 1 - i_job
+    later_rows = later_jobs // (together * jobs_per_row) * together
+    place = later_jobs - later_rows * jobs_per_row
+    together = gl.minimum(end - start - later_rows, together)
+    return end - 1 - later_rows - place % together, place // together * job_queries, job_queries
 
 
 @gluon.jit
