@@ -80,6 +80,21 @@ def check_length(name: str, length: int) -> None:
         raise ValueError(f"{name} must not be negative, and is {length}")
 
 
+# A call that needs gradients is not replayed as a whole, but each of its passes is.
+@replayed
+def _forward(q: torch.Tensor, *others: Any) -> tuple[torch.Tensor, torch.Tensor]:
+    out, log_totals = q.new_empty(q.shape), q.new_empty(q.shape[1], q.shape[0], dtype=torch.float32)
+    dispatch.varlen_attend(q, *others, out=out, log_totals=log_totals)
+    return out, log_totals
+
+
+@replayed
+def _backward(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, *others: Any) -> tuple[torch.Tensor, ...]:
+    gradients = [q.new_empty(q.shape), k.new_empty(k.shape), v.new_empty(v.shape)]
+    dispatch.varlen_attention_gradients(q, k, v, *others, gradients=gradients)
+    return tuple(gradients)
+
+
 class _Attention(torch.autograd.Function):
     @staticmethod
     def forward(
@@ -93,9 +108,7 @@ class _Attention(torch.autograd.Function):
         max_seqlen_k: int,
         scale: float,
     ) -> torch.Tensor:
-        out = q.new_empty(q.shape)
-        log_totals = q.new_empty(q.shape[1], q.shape[0], dtype=torch.float32)
-        dispatch.varlen_attend(q, k, v, cu_seqlens_q, cu_seqlens_k, max_seqlen_q, max_seqlen_k, scale, out, log_totals)
+        out, log_totals = _forward(q, k, v, cu_seqlens_q, cu_seqlens_k, max_seqlen_q, max_seqlen_k, scale)
         ctx.save_for_backward(q, k, v, out, log_totals, cu_seqlens_q, cu_seqlens_k)
         ctx.settings = max_seqlen_q, max_seqlen_k, scale
         return out
@@ -104,10 +117,5 @@ class _Attention(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, d_out: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
         q, k, v, out, log_totals, cu_seqlens_q, cu_seqlens_k = ctx.saved_tensors
-        max_seqlen_q, max_seqlen_k, scale = ctx.settings
-        gradients = [q.new_empty(q.shape), k.new_empty(k.shape), v.new_empty(v.shape)]
-        d_out = d_out.contiguous()
-        dispatch.varlen_attention_gradients(
-            q, k, v, out, log_totals, d_out, cu_seqlens_q, cu_seqlens_k, max_seqlen_q, max_seqlen_k, scale, gradients
-        )
+        gradients = _backward(q, k, v, out, log_totals, d_out.contiguous(), cu_seqlens_q, cu_seqlens_k, *ctx.settings)
         return *gradients, None, None, None, None, None

@@ -64,7 +64,7 @@ def _checked_convolution(
     if needs_gradient(feats, weight, bias):
         out: torch.Tensor = _Convolution.apply(feats, weight, bias, table, *tiles)
         return out
-    return _convolved(feats, weight, bias, table, list(tiles), transposed=False)
+    return _convolved(feats, weight, bias, table, *tiles, transposed=False)
 
 
 def check_neighbors(neighbors: NeighborMap) -> None:
@@ -72,18 +72,26 @@ def check_neighbors(neighbors: NeighborMap) -> None:
         raise TypeError(f"neighbors must be the NeighborMap that neighbor_map returns, not {type(neighbors).__name__}")
 
 
+# A call that needs gradients is not replayed as a whole, but each of its passes is.
+@replayed
 def _convolved(
     feats: torch.Tensor,
     weight: torch.Tensor,
     bias: torch.Tensor | None,
     table: torch.Tensor,
-    tiles: list[torch.Tensor],
-    *,
+    *tiles: torch.Tensor,
     transposed: bool,
 ) -> torch.Tensor:
     out = feats.new_empty(feats.shape[0], weight.shape[-1 if transposed else 0])
-    dispatch.convolve(feats, weight, bias, table, tiles, transposed, out)
+    dispatch.convolve(feats, weight, bias, table, list(tiles), transposed, out)
     return out
+
+
+@replayed
+def _parameter_gradients(feats: torch.Tensor, d_out: torch.Tensor, table: torch.Tensor) -> torch.Tensor:
+    flat = feats.new_empty(d_out.shape[1] * (table.shape[0] * feats.shape[1] + 1))
+    dispatch.conv_parameter_gradients(feats, d_out, table, flat)
+    return flat
 
 
 class _Convolution(torch.autograd.Function):
@@ -98,8 +106,8 @@ class _Convolution(torch.autograd.Function):
     ) -> torch.Tensor:
         ctx.save_for_backward(feats, weight)
         # Not saved like the others: a map that was built in inference mode may serve for training too.
-        ctx.table, ctx.tiles = table, list(tiles)
-        return _convolved(feats, weight, bias, table, ctx.tiles, transposed=False)
+        ctx.table, ctx.tiles = table, tiles
+        return _convolved(feats, weight, bias, table, *tiles, transposed=False)
 
     @staticmethod
     @once_differentiable
@@ -110,10 +118,9 @@ class _Convolution(torch.autograd.Function):
         wants_feats, wants_weight, wants_bias = ctx.needs_input_grad[:3]
         if wants_feats:
             # The map is symmetric, so this is the same gather with the taps reversed, and needs no scatter.
-            d_feats = _convolved(d_out, weight, None, ctx.table, ctx.tiles, transposed=True)
+            d_feats = _convolved(d_out, weight, None, ctx.table, *ctx.tiles, transposed=True)
         if wants_weight:
-            flat = weight.new_empty(weight.numel() + weight.shape[0])
-            dispatch.conv_parameter_gradients(feats, d_out, ctx.table, flat)
+            flat = _parameter_gradients(feats, d_out, ctx.table)
             d_weight = flat[: weight.numel()].view(weight.shape)
             d_bias = flat[weight.numel() :] if wants_bias else None
         elif wants_bias:

@@ -44,6 +44,7 @@ def sparse_layer_norm(
     return run(with_dense_rows(feats), weight, bias, float(eps))
 
 
+@replayed
 def _normalized(
     feats: torch.Tensor, weight: torch.Tensor | None, bias: torch.Tensor | None, eps: float
 ) -> torch.Tensor:

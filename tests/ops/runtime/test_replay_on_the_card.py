@@ -90,3 +90,21 @@ def test_a_replay_gives_the_same_bits_on_new_tensors_and_follows_the_stream_into
         tensor.fill_(torch.nan)
     graph.replay()
     torch.testing.assert_close(captured, expected, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("tokens", [96, 4096])
+def test_replayed_passes_give_the_same_gradients_on_new_tensors(tokens):
+    coords = torch.ones(1, 16, 16, 16, device="cuda").nonzero()[:tokens].int()
+    totals = torch.tensor([0, tokens], dtype=torch.int32, device="cuda")
+
+    def train(feats, weight, d_out):
+        leaves = feats.detach().requires_grad_(), weight.detach().requires_grad_()
+        neighbors = ops.neighbor_map(coords, (16, 16, 16), (1, 1, 3))
+        x = ops.sparse_layer_norm(ops.submanifold_conv3d(leaves[0], neighbors, leaves[1])).view(tokens, 4, 128)
+        return torch.autograd.grad(ops.varlen_attention(x, x, x, totals, totals, tokens, tokens), leaves, d_out)
+
+    first, second = ((draw(tokens, 64), draw(512, 1, 1, 3, 64), draw(tokens, 4, 128)) for _ in range(2))
+    expected = train(*second)
+    for _ in range(replay.CALLS_BEFORE_REPLAY):
+        train(*first)
+    torch.testing.assert_close(train(*second), expected, rtol=0, atol=0)
