@@ -34,7 +34,7 @@ _HOPPER = hopper_path("the decoder block")
 # Below this, sorted tiles still list most taps, and skipping the rest does not repay the sort.
 _FEWEST_MASKED_VOXELS = 12288
 # For each multiprocessor.
-_LOOKUP_WARPS = 64
+_LOOKUP_THREADS = 4096
 # In the average sequence, by head size.
 _FEWEST_HOPPER_TOKENS = {64: 2048, 128: 512}
 # Nanoseconds that a step of the wide convolution takes, by the width of its tile.
@@ -49,9 +49,10 @@ def find_neighbors(
 ) -> None:
     if not runs_triton(coords):
         return torch_path.find_neighbors(coords, grid, kernel_size, dilation, table)
-    warps = _LOOKUP_WARPS * card_of(coords.device).multiprocessors
+    card = card_of(coords.device)
+    threads = _LOOKUP_THREADS * card.multiprocessors
     with launching_on(coords.device):
-        return portable.find_neighbors(coords, grid, kernel_size, dilation, table, warps)
+        return portable.find_neighbors(coords, grid, kernel_size, dilation, table, threads, card.capability > 0)
 
 
 @traceable("sorted_table", "taps", "counts", "rows")

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import torch
 
 from .._runtime.checks import check_tensor
+from .._runtime.replay import replayed
 from . import dispatch, torch_path
 
 # The table is padded to whole tiles of the tallest kind, so that kernels read it without a mask.
@@ -103,11 +104,16 @@ def neighbor_map(
         raise ValueError(f"kernel_size times dilation must be at most 2**30, not {kernel_size} times {dilation}")
     if validate:
         _validate(coords, grid)
+    return NeighborMap(_neighbor_table(coords, grid, sizes, steps), coords.shape[0], sizes, steps)
+
+
+@replayed
+def _neighbor_table(coords: torch.Tensor, grid: Triple, sizes: Triple, steps: Triple) -> torch.Tensor:
     voxels = coords.shape[0]
     table = coords.new_empty(math.prod(sizes), (voxels + _TALLEST_TILE - 1) // _TALLEST_TILE * _TALLEST_TILE)
     if voxels:
         dispatch.find_neighbors(coords.contiguous(), grid, sizes, steps, table)
-    return NeighborMap(table, voxels, sizes, steps)
+    return table
 
 
 def per_axis(name: str, value: int | Sequence[int]) -> Triple:

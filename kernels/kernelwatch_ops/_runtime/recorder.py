@@ -66,6 +66,8 @@ class Recorder(TorchDispatchMode):
             model = result.new_empty(0)
             make = model.new_empty if func.overloadpacket in _EMPTY else model.new_zeros
             self._add(result, Source(None, partial(make, *(result.shape or [()]))))
+        elif func.overloadpacket is _aten.new_full:
+            self._add(result, Source(None, partial(result.new_empty(0).new_full, result.shape, args[2])))
         else:
             self.complete = False
         return result

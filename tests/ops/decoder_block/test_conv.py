@@ -77,6 +77,16 @@ def test_map_matches_a_dictionary(device, kernel, dilation):
     assert neighbors.indices.tolist() == by_dictionary(coords, kernel, dilation)
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("offset", [0, 1])
+def test_map_of_a_scene_whose_voxels_collide_in_the_table(offset):
+    """Off a 16-byte boundary, the coordinates are compared by the portable loop."""
+    grid = (40, 40, 40)
+    coords = scattered("cpu", 2**15, grid)
+    moved = torch.empty(coords.numel() + offset, dtype=torch.int32, device="cuda")[offset:].view(-1, 4).copy_(coords)
+    assert torch.equal(neighbor_map(moved, grid).indices.cpu(), neighbor_map(coords, grid).indices)
+
+
 def test_map_of_a_grid_with_more_than_2_to_the_64_cells(device):
     far = 2**30 - 1
     points = [[2**31 - 1, far, far, far], [2**31 - 1, far, far - 1, far], [15, far, far, far], [0, 0, 0, 0]]

@@ -81,17 +81,20 @@ def check_every_family_on_other_tensors():
         for call in calls_of_every_family(*sizes):
             by_replay |= checked(call)
     assert by_replay >= {
+        "_hopper_attention_gradients_kernel",
         "_hopper_conv_kernel",
         "_hopper_varlen_attention_kernel",
         "_hopper_wide_conv_kernel",
         "_implicit_gemm_kernel",
         "_layer_norm_kernel",
+        "_look_up_neighbors_kernel",
         "_norm_rope_kernel",
         "_sage_fused_kernel",
         "_sage_hopper_fused_kernel",
         "_sage_hopper_tiled_kernel",
         "_sage_keys_kernel",
         "_varlen_attention_kernel",
+        "_weight_gradient_kernel",
     }
 
 

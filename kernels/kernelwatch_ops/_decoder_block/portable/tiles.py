@@ -41,10 +41,10 @@ def _sort_keys_kernel(
 
 
 @triton.jit
-def _presence(keys: tl.tensor, o_place: tl.tensor, voxels: tl.tensor, o_bit: tl.tensor) -> tl.tensor:
-    """Decode sorted keys into `[bits, rows]` flags."""
+def _presence(keys: tl.tensor, o_place: tl.tensor, voxels: tl.tensor) -> tl.tensor:
+    """Decode sorted keys into a bit for each tap that the row has."""
     key = tl.load(keys + o_place, mask=o_place < voxels, other=0)
-    return (((key ^ (key >> 1))[None, :] >> o_bit[:, None]) & 1) > 0
+    return key ^ (key >> 1)
 
 
 @triton.jit(do_not_specialize=["voxels"])
@@ -58,8 +58,8 @@ def _count_taps_kernel(
 ) -> None:
     o_bit = tl.arange(0, 32)
     await_earlier_kernels(OVERLAP)
-    m_present = _presence(keys, tl.program_id(0) * HEIGHT + tl.arange(0, HEIGHT), voxels, o_bit)
-    tl.store(lengths + tl.program_id(0), tl.sum(tl.max((m_present & (o_bit < TAPS)[:, None]).to(tl.int32), axis=1)))
+    listed = tl.reduce_or(_presence(keys, tl.program_id(0) * HEIGHT + tl.arange(0, HEIGHT), voxels), 0)
+    tl.store(lengths + tl.program_id(0), tl.sum(tl.where(o_bit < TAPS, listed >> o_bit & 1, 0)))
 
 
 @triton.jit
@@ -100,7 +100,7 @@ def _list_taps_kernel(
     i_tile = (tl.program_id(0) if lengths is None else _place_by_length(lengths, run)).to(tl.int64)
     o_place = tl.program_id(0) * HEIGHT + o_lane
     row = tl.load(order + o_place, mask=o_place < voxels, other=-1)
-    m_entry = _presence(keys, o_place, voxels, o_bit) & (o_tap < TAPS)[:, None]
+    m_entry = (_presence(keys, o_place, voxels)[None, :] >> o_bit[:, None] & 1 > 0) & (o_tap < TAPS)[:, None]
     neighbor = tl.load(table + o_tap.to(tl.int64)[:, None] * padded + row[None, :], mask=m_entry, other=-1)
     m_listed = tl.max(neighbor, axis=1) >= 0
     o_list = i_tile * TAPS + tl.cumsum(m_listed.to(tl.int32)) - 1
@@ -140,6 +140,8 @@ def sort_into_tiles(
     keys, order = keys[:voxels].sort(stable=True)
     lengths = table.new_empty(tiles) if longest_first else None
     if longest_first:
-        launch(_count_taps_kernel, (tiles, 1, 1), (keys, lengths), (voxels,), TAPS=tap_count, HEIGHT=height)
+        launch(
+            _count_taps_kernel, (tiles, 1, 1), (keys, lengths), (voxels,), TAPS=tap_count, HEIGHT=height, num_warps=1
+        )
     sizes = voxels, padded, min(segment // height, _LONGEST_RUN.value)
     launch(_list_taps_kernel, (tiles, 1, 1), (table, keys, order, lengths, *final), sizes, **bits, HEIGHT=height)
