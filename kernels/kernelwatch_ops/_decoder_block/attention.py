@@ -82,16 +82,20 @@ def check_length(name: str, length: int) -> None:
 
 # A call that needs gradients is not replayed as a whole, but each of its passes is.
 @replayed
-def _forward(q: torch.Tensor, *others: Any) -> tuple[torch.Tensor, torch.Tensor]:
+def _forward(*arguments: Any) -> tuple[torch.Tensor, torch.Tensor]:
+    q, k, v, cu_seqlens_q, cu_seqlens_k, max_seqlen_q, max_seqlen_k, scale = arguments
     out, log_totals = q.new_empty(q.shape), q.new_empty(q.shape[1], q.shape[0], dtype=torch.float32)
-    dispatch.varlen_attend(q, *others, out=out, log_totals=log_totals)
+    dispatch.varlen_attend(q, k, v, cu_seqlens_q, cu_seqlens_k, max_seqlen_q, max_seqlen_k, scale, out, log_totals)
     return out, log_totals
 
 
 @replayed
-def _backward(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, *others: Any) -> tuple[torch.Tensor, ...]:
+def _backward(*arguments: Any) -> tuple[torch.Tensor, ...]:
+    d_out, q, k, v, out, log_totals, cu_seqlens_q, cu_seqlens_k, max_seqlen_q, max_seqlen_k, scale = arguments
     gradients = [q.new_empty(q.shape), k.new_empty(k.shape), v.new_empty(v.shape)]
-    dispatch.varlen_attention_gradients(q, k, v, *others, gradients=gradients)
+    dispatch.varlen_attention_gradients(
+        q, k, v, out, log_totals, d_out, cu_seqlens_q, cu_seqlens_k, max_seqlen_q, max_seqlen_k, scale, gradients
+    )
     return tuple(gradients)
 
 
@@ -116,6 +120,4 @@ class _Attention(torch.autograd.Function):
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, d_out: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
-        q, k, v, out, log_totals, cu_seqlens_q, cu_seqlens_k = ctx.saved_tensors
-        gradients = _backward(q, k, v, out, log_totals, d_out.contiguous(), cu_seqlens_q, cu_seqlens_k, *ctx.settings)
-        return *gradients, None, None, None, None, None
+        return *_backward(d_out.contiguous(), *ctx.saved_tensors, *ctx.settings), None, None, None, None, None
