@@ -321,7 +321,11 @@ def spconv_triton(case: Case, x: Inputs) -> Call | None:
 
 @family.peer
 def flex_gemm(case: Case, x: Inputs) -> Call | None:
-    return rival(case, x, layers.flex_gemm_convs, None) if "model" in case.params and x.coords.is_cuda else None
+    call = rival(case, x, layers.flex_gemm_convs, None) if "model" in case.params and x.coords.is_cuda else None
+    if call:
+        # Its map's kernels go there whichever stream is current, and would race with the convolution on another.
+        call.default_stream = True
+    return call
 
 
 track_time, track_host_time, track_error = family.benchmarks()
