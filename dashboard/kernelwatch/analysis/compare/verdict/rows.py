@@ -9,7 +9,7 @@ from typing import Any, Literal
 from ....project.settings import Settings
 from ....results.accepted import Entry
 from ....text import counted, quantity
-from ...explain.machine_code import NO_CODE, describe_code
+from ...explain.machine_code import NO_CODE, code_changed, describe_code
 from ..noise_floors import has_changed
 from .decisions import estimates_of, higher_is_better, memory_change, series_of, threshold_of
 from .intervals import Estimate
@@ -193,8 +193,13 @@ def _accuracy(row: Row, settings: Settings) -> Iterator[Row]:
 
 
 def _with_upgrades(row: Row, report: Report) -> Row:
-    if not report.upgrades or row.kind in ("unchanged", "unsure", "already_failing"):
+    if not report.upgrades or row.kind in ("unsure", "already_failing"):
         return row
+    if row.kind == "unchanged":
+        # No diff shows which kernels an upgrade touched, so that is said even where their time held.
+        if not code_changed(row.case.base, row.case.head):
+            return row
+        row = replace(row, cause=describe_code(row.case.base, row.case.head) or "")
     return replace(
         row, cause="; ".join(filter(None, [upgrades_in(report), row.cause.removeprefix(NO_CODE).strip("; ")]))
     )
