@@ -72,8 +72,6 @@ def check_neighbors(neighbors: NeighborMap) -> None:
         raise TypeError(f"neighbors must be the NeighborMap that neighbor_map returns, not {type(neighbors).__name__}")
 
 
-# A call that needs gradients is not replayed as a whole, but each of its passes is.
-@replayed
 def _convolved(
     feats: torch.Tensor,
     weight: torch.Tensor,
@@ -85,6 +83,10 @@ def _convolved(
     out = feats.new_empty(feats.shape[0], weight.shape[-1 if transposed else 0])
     dispatch.convolve(feats, weight, bias, table, list(tiles), transposed, out)
     return out
+
+
+# A call that needs gradients is not replayed as a whole, but each of its passes is.
+_replayed_pass = replayed(_convolved)
 
 
 @replayed
@@ -107,7 +109,7 @@ class _Convolution(torch.autograd.Function):
         ctx.save_for_backward(feats, weight)
         # Not saved like the others: a map that was built in inference mode may serve for training too.
         ctx.table, ctx.tiles = table, tiles
-        return _convolved(feats, weight, bias, table, *tiles, transposed=False)
+        return _replayed_pass(feats, weight, bias, table, *tiles, transposed=False)
 
     @staticmethod
     @once_differentiable
@@ -118,7 +120,7 @@ class _Convolution(torch.autograd.Function):
         wants_feats, wants_weight, wants_bias = ctx.needs_input_grad[:3]
         if wants_feats:
             # The map is symmetric, so this is the same gather with the taps reversed, and needs no scatter.
-            d_feats = _convolved(d_out, weight, None, ctx.table, *ctx.tiles, transposed=True)
+            d_feats = _replayed_pass(d_out, weight, None, ctx.table, *ctx.tiles, transposed=True)
         if wants_weight:
             flat = _parameter_gradients(feats, d_out, ctx.table)
             d_weight = flat[: weight.numel()].view(weight.shape)

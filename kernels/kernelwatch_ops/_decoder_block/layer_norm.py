@@ -44,13 +44,16 @@ def sparse_layer_norm(
     return run(with_dense_rows(feats), weight, bias, float(eps))
 
 
-@replayed
 def _normalized(
     feats: torch.Tensor, weight: torch.Tensor | None, bias: torch.Tensor | None, eps: float
 ) -> torch.Tensor:
     out = feats.new_empty(feats.shape)
     dispatch.layer_norm(feats, weight, bias, eps, out)
     return out
+
+
+# A call that needs gradients is not replayed as a whole, but its forward pass is.
+_replayed_pass = replayed(_normalized)
 
 
 class _LayerNorm(torch.autograd.Function):
@@ -60,7 +63,7 @@ class _LayerNorm(torch.autograd.Function):
     ) -> torch.Tensor:
         ctx.save_for_backward(feats, weight)
         ctx.eps = eps
-        return _normalized(feats, weight, bias, eps)
+        return _replayed_pass(feats, weight, bias, eps)
 
     @staticmethod
     @once_differentiable
