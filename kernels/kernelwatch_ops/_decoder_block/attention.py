@@ -82,16 +82,35 @@ def check_length(name: str, length: int) -> None:
 
 # A call that needs gradients is not replayed as a whole, but each of its passes is.
 @replayed
-def _forward(*arguments: Any) -> tuple[torch.Tensor, torch.Tensor]:
-    q, k, v, cu_seqlens_q, cu_seqlens_k, max_seqlen_q, max_seqlen_k, scale = arguments
+def _forward(
+    q: torch.Tensor,
+    k: torch.Tensor,
+    v: torch.Tensor,
+    cu_seqlens_q: torch.Tensor,
+    cu_seqlens_k: torch.Tensor,
+    max_seqlen_q: int,
+    max_seqlen_k: int,
+    scale: float,
+) -> tuple[torch.Tensor, torch.Tensor]:
     out, log_totals = q.new_empty(q.shape), q.new_empty(q.shape[1], q.shape[0], dtype=torch.float32)
     dispatch.varlen_attend(q, k, v, cu_seqlens_q, cu_seqlens_k, max_seqlen_q, max_seqlen_k, scale, out, log_totals)
     return out, log_totals
 
 
 @replayed
-def _backward(*arguments: Any) -> tuple[torch.Tensor, ...]:
-    d_out, q, k, v, out, log_totals, cu_seqlens_q, cu_seqlens_k, max_seqlen_q, max_seqlen_k, scale = arguments
+def _backward(
+    d_out: torch.Tensor,
+    q: torch.Tensor,
+    k: torch.Tensor,
+    v: torch.Tensor,
+    out: torch.Tensor,
+    log_totals: torch.Tensor,
+    cu_seqlens_q: torch.Tensor,
+    cu_seqlens_k: torch.Tensor,
+    max_seqlen_q: int,
+    max_seqlen_k: int,
+    scale: float,
+) -> tuple[torch.Tensor, ...]:
     gradients = [q.new_empty(q.shape), k.new_empty(k.shape), v.new_empty(v.shape)]
     dispatch.varlen_attention_gradients(
         q, k, v, out, log_totals, d_out, cu_seqlens_q, cu_seqlens_k, max_seqlen_q, max_seqlen_k, scale, gradients
