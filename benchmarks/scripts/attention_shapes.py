@@ -2,7 +2,7 @@
 
 python benchmarks/scripts/attention_shapes.py
 
-It prints the device's µs a call, and fails if a result is outside the suite's gate.
+It prints the device's µs a call, and fails if a result's relative error is more than the suite allows.
 """
 
 import argparse
@@ -14,7 +14,9 @@ import torch
 from torch.nn.functional import scaled_dot_product_attention
 
 import kernelwatch_ops as ops
+from kernelwatch_bench import Case
 from kernelwatch_bench._measure.timer import GraphTimer, alternate, capturable_stream
+from suite.sage_attention import tolerance
 
 # B, Lq, Lk, Hq, Hkv, D, causal
 SHAPES = {
@@ -37,7 +39,10 @@ SHAPES = {
         for causal in (False, True)
     },
 }
-MOST_ERROR = {"drop-in": 0.025, "sage": 0.025, "sage, FP8": 0.06}
+MOST_ERROR = {
+    label: tolerance(Case(pv=pv, causal=False)).max_relative_l1 or 0
+    for label, pv in {"drop-in": "fp32", "sage": "fp32", "sage, FP8": "fp8"}.items()
+}
 
 
 def calls_at(shape: tuple[int, int, int, int, int, int, bool]) -> dict[str, Callable[[], torch.Tensor]]:
