@@ -10,6 +10,9 @@ async_load = getattr(async_copy, "async_load", None) or async_copy.async_copy_gl
 tma_load = getattr(tma, "async_load", None) or tma.async_copy_global_to_shared
 """Start a TMA copy from global to shared memory."""
 
+tma_store = getattr(tma, "async_store", None) or tma.async_copy_shared_to_global
+"""Start a TMA copy from shared to global memory."""
+
 _Shared = gl.shared_memory_descriptor
 reinterpret = getattr(_Shared, "reinterpret", None) or _Shared._reinterpret
 """View shared memory with another type, shape and layout: `reinterpret(shared, dtype, shape, layout)`."""

@@ -88,9 +88,15 @@ def _suits_hopper_fused(problem: Problem) -> bool:
 
 
 def _suits_hopper_tiled(problem: Problem) -> bool:
-    """Say whether TMA can bring V: prepared as FP8, or else straight from the caller's tensor."""
-    v = problem.v
-    return problem.pv_mode == "fp8" or (problem.multiplies_v_as_given and _is_aligned(v) and 0 not in v.stride())
+    """Say whether TMA can move the queries and the result, and V too unless that is prepared as FP8."""
+    q, _, v, out = problem[:4]
+    if problem.pv_mode == "fp8":
+        return _suits_tma(q) and _suits_tma(out)
+    return problem.multiplies_v_as_given and all(map(_suits_tma, (q, v, out)))
+
+
+def _suits_tma(tensor: torch.Tensor) -> bool:
+    return _is_aligned(tensor) and tensor.shape[3] % 8 == 0 and 0 not in tensor.stride()
 
 
 def _is_aligned(tensor: torch.Tensor) -> bool:

@@ -6,6 +6,7 @@ that one's softmax runs beside another's products. A job is one head's queries f
 
 from functools import cache
 
+import torch
 from triton.experimental import gluon
 from triton.experimental.gluon import language as gl
 from triton.experimental.gluon.language.nvidia.hopper import tma
@@ -14,8 +15,9 @@ from triton.experimental.gluon.nvidia.hopper import TensorDescriptor
 from ..._runtime.gluon_ring import ring_barriers
 from ..._runtime.launch import launch
 from ..._runtime.overlap import await_earlier_kernels
-from ..problem import KEY_TILE, Prepared, Problem, Schedule, padded
-from .ring import BLOCK_Q, STAGES, WARPGROUPS, feed
+from ..problem import KEY_TILE, WARPGROUP_QUERIES, Prepared, Problem, Schedule, padded
+from .feeder import feed
+from .jobs import BLOCK_Q, WARPGROUPS, make_inboxes
 from .warpgroup import attend_jobs
 
 
@@ -36,15 +38,14 @@ from .warpgroup import attend_jobs
     ]
 )
 def _sage_hopper_tiled_kernel(
+    q_blocks: tma.tensor_descriptor,
     k_tiles: tma.tensor_descriptor,
     v_tiles: tma.tensor_descriptor,
-    q: gl.tensor,
-    out: gl.tensor,
+    out_blocks: tma.tensor_descriptor,
     lse: gl.tensor,
     k_means: gl.tensor,
     v_scales: gl.tensor,
     k_scales: gl.tensor,
-    strides: gl.tuple,
     heads: gl.tensor,
     group: gl.tensor,
     queries: gl.tensor,
@@ -57,28 +58,34 @@ def _sage_hopper_tiled_kernel(
     together: gl.tensor,
     sm_scale: gl.tensor,
     wants_lse: gl.tensor,
-    DIM: gl.constexpr,
+    STAGES: gl.constexpr,
     PV_MODE: gl.constexpr,
     OVERLAP: gl.constexpr,
 ) -> None:
     # Triton cannot unpack into a list.
     k_ring = gl.allocate_shared_memory(gl.int8, [STAGES] + k_tiles.block_type.shape, k_tiles.layout)  # noqa: RUF005
     v_ring = gl.allocate_shared_memory(v_tiles.dtype, [STAGES] + v_tiles.block_type.shape, v_tiles.layout)  # noqa: RUF005
-    q_blocks = gl.allocate_shared_memory(gl.int8, [WARPGROUPS, BLOCK_Q, k_ring.shape[2]], k_tiles.layout)
     filled, emptied = ring_barriers(STAGES, 1, WARPGROUPS)
+    inboxes = make_inboxes(q_blocks)
+    BLOCK_DIM: gl.constexpr = k_ring.shape[2]
+    buffers = (
+        gl.allocate_shared_memory(gl.int8, [WARPGROUPS, BLOCK_Q, BLOCK_DIM], k_tiles.layout),
+        gl.allocate_shared_memory(gl.float32, [WARPGROUPS, BLOCK_DIM], gl.SwizzledSharedLayout(1, 1, 1, [0])),
+        gl.allocate_shared_memory(out_blocks.dtype, [WARPGROUPS, 1, 1, BLOCK_Q, BLOCK_DIM], out_blocks.layout),
+    )
     await_earlier_kernels(OVERLAP)
 
     ring = (k_ring, v_ring, filled, emptied)
-    tensors = (q, out, lse, k_means, v_scales, k_scales)
+    tensors = (out_blocks, lse, k_means, v_scales, k_scales)
     sizes = (heads, group, queries, keys, diagonal)
     schedule = (jobs, rows, tall_rows, job_queries, together)
-    shared = (ring, q_blocks, tensors, strides, sizes, schedule, sm_scale, wants_lse != 0)
+    shared = (ring, inboxes, buffers, tensors, sizes, jobs, sm_scale, wants_lse != 0)
     gl.warp_specialize(
         [
-            (attend_jobs, (shared, 0, DIM, PV_MODE)),
-            (attend_jobs, (shared, 1, DIM, PV_MODE)),
-            (attend_jobs, (shared, 2, DIM, PV_MODE)),
-            (feed, (ring, k_tiles, v_tiles, q, strides[0], sizes, schedule, DIM)),
+            (attend_jobs, (shared, 0, PV_MODE)),
+            (attend_jobs, (shared, 1, PV_MODE)),
+            (attend_jobs, (shared, 2, PV_MODE)),
+            (feed, (ring, inboxes, (q_blocks, k_tiles, v_tiles), sizes, schedule)),
         ],
         worker_num_warps=[4, 4, 1],
         worker_num_regs=[160, 160, 32],
@@ -87,6 +94,12 @@ def _sage_hopper_tiled_kernel(
 
 # A layout takes longer to build than a launch does.
 _shared_layout = cache(gl.NVMMASharedLayout)
+
+
+def _in_blocks(tensor: torch.Tensor, tokens: int) -> TensorDescriptor:
+    return TensorDescriptor.from_tensor(
+        tensor, [1, 1, tokens, padded(tensor.shape[3])], _shared_layout(128, 16, rank=4)
+    )
 
 
 def attend_tiled(problem: Problem, prepared: Prepared, schedule: Schedule, programs: int) -> None:
@@ -98,20 +111,21 @@ def attend_tiled(problem: Problem, prepared: Prepared, schedule: Schedule, progr
         prepared.k_int8.view(-1, block_dim), [KEY_TILE, block_dim], _shared_layout(block_dim, 8)
     )
     if prepared.v_fp8 is None:
-        v_tiles = TensorDescriptor.from_tensor(v, [1, 1, KEY_TILE, block_dim], _shared_layout(128, 16, rank=4))
+        v_tiles = _in_blocks(v, KEY_TILE)
     else:
         v_tiles = TensorDescriptor.from_tensor(
             prepared.v_fp8.view(-1, KEY_TILE), [block_dim, KEY_TILE], _shared_layout(128, 8)
         )
-    strides = q.stride()[:3], out.stride()[:3]
+    q_blocks, out_blocks = _in_blocks(q, WARPGROUP_QUERIES), _in_blocks(out, WARPGROUP_QUERIES)
     sizes = heads, heads // kv_heads, queries, keys, keys if diagonal is None else diagonal
     launch(
         _sage_hopper_tiled_kernel,
         (programs, 1, 1),
         # Without an lse, any float pointer holds its place.
-        (k_tiles, v_tiles, q, out, prepared.k_means if lse is None else lse, *prepared[2:]),
-        (strides, *sizes, *schedule, sm_scale, int(lse is not None)),
-        DIM=dim,
+        (q_blocks, k_tiles, v_tiles, out_blocks, prepared.k_means if lse is None else lse, *prepared[2:]),
+        (*sizes, *schedule, sm_scale, int(lse is not None)),
+        # As many as fit beside the queries and the results.
+        STAGES=4 if block_dim == 64 else 3 if pv_mode == "fp8" else 2,
         PV_MODE=pv_mode,
         num_warps=4,
         # 65,536 registers over four warpgroups, which then trade them.

@@ -5,14 +5,17 @@ from triton.experimental.gluon import language as gl
 from triton.experimental.gluon.language.nvidia.hopper import (
     fence_async_shared,
     mbarrier,
+    tma,
     warpgroup_mma,
     warpgroup_mma_wait,
 )
 
+from ..._runtime.gluon_compat import meet, tma_store
 from ..._runtime.gluon_ring import advance, await_turn, pass_turn
 from .. import steps
 from . import half_pairs
-from .ring import BLOCK_Q, STAGES, TILE, WARPGROUPS, job
+from .feeder import TILE
+from .jobs import BLOCK_Q, WARPGROUPS, take
 
 
 @gluon.constexpr_function
@@ -55,12 +58,26 @@ def _add_values(
 
 
 @gluon.jit
-def attend_jobs(shared: gl.tuple, I_WARPGROUP: gl.constexpr, DIM: gl.constexpr, PV_MODE: gl.constexpr) -> None:
-    ring, q_blocks, tensors, strides, sizes, schedule, sm_scale, wants_lse = shared
+def _send(
+    result: gl.tensor, outbox: gl.shared_memory_descriptor, out_blocks: tma.tensor_descriptor, at: gl.tuple
+) -> None:
+    """Leave the result to the TMA, which drops rows past the end, so that the next job need not wait for memory."""
+    tma.store_wait(0)
+    meet()
+    outbox.reshape(result.shape).store(result.to(outbox.dtype))
+    fence_async_shared()
+    meet()
+    tma_store(out_blocks, [at[0], at[1], at[2], 0], outbox)
+
+
+@gluon.jit
+def attend_jobs(shared: gl.tuple, I_WARPGROUP: gl.constexpr, PV_MODE: gl.constexpr) -> None:
+    ring, inboxes, buffers, tensors, sizes, jobs, sm_scale, wants_lse = shared
     k_ring, v_ring, filled, emptied = ring
-    q, out, lse, k_means, v_scales, k_scales = tensors
-    q_strides, out_strides = strides
-    heads, group, queries, keys, diagonal = sizes
+    q_int8, scales, outbox = buffers[0].index(I_WARPGROUP), buffers[1].index(I_WARPGROUP), buffers[2].index(I_WARPGROUP)
+    out_blocks, lse, k_means, v_scales, k_scales = tensors
+    heads, _group, queries, keys, diagonal = sizes
+    STAGES: gl.constexpr = k_ring.shape[0]
     BLOCK_DIM: gl.constexpr = k_ring.shape[2]
     SCORES: gl.constexpr = gl.NVMMADistributedLayout([3, 0], [4, 1], [16, TILE, 32])
     RESULT: gl.constexpr = gl.NVMMADistributedLayout([3, 0], [4, 1], [16, BLOCK_DIM, 32 if PV_MODE == "fp8" else 16])
@@ -71,30 +88,34 @@ def attend_jobs(shared: gl.tuple, I_WARPGROUP: gl.constexpr, DIM: gl.constexpr, 
     # Turns pay where they are short. Wide 16-bit products that end in fp32 make them long enough to queue for.
     TURNS: gl.constexpr = BLOCK_DIM == 64 or PV_MODE == "fp8" or PV_MODE == "fp16"
 
-    q_int8 = q_blocks.index(I_WARPGROUP)
-    slot, phase = gl.to_tensor(0), gl.to_tensor(0)
+    slot, phase, job_phase = gl.to_tensor(0), gl.to_tensor(0), gl.to_tensor(0)
     if TURNS:
         pass_turn(I_WARPGROUP, WARPGROUPS, I_WARPGROUP == WARPGROUPS - 1)
-    for i_job in range(gl.program_id(0), schedule[0], gl.num_programs(0)):
-        i_row, job_start, job_queries = job(i_job, schedule, queries)
-        i_kv = (i_row // group).to(gl.int64)
-        first_query = job_start + I_WARPGROUP * BLOCK_Q
+    for _job in range(gl.program_id(0), jobs, gl.num_programs(0)):
+        q_tile, fields = take(inboxes, I_WARPGROUP, job_phase, WIDE)
+        job_phase ^= 1
+        i_batch, i_head, first_query, i_kv, tiles = fields
         unmasked, seen = steps.blocks_seen(first_query, keys, diagonal, BLOCK_Q, TILE)
-        if first_query < gl.minimum(queries, job_start + job_queries):
-            o_wide = first_query + gl.arange(0, BLOCK_Q, gl.SliceLayout(1, WIDE))
-            o_dim = gl.arange(0, BLOCK_DIM, gl.SliceLayout(0, WIDE))
+        if first_query < queries:
+            first_channel = i_kv.to(gl.int64) * BLOCK_DIM
+            if PV_MODE == "fp8":
+                # Fetched now, while there is work to hide the wait.
+                v_scale = gl.load(
+                    v_scales + first_channel + gl.arange(0, BLOCK_DIM, gl.BlockedLayout([1], [32], [4], [0]))
+                )
             o_query = first_query + gl.arange(0, BLOCK_Q, PER_QUERY)
-            q_head = steps.head_start(q, q_strides, i_row // heads, i_row % heads)
-            q_tile = steps.load_rows(q_head, q_strides[2], o_wide, queries, o_dim, DIM)
             q_rounded, q_scale = half_pairs.quantize_queries(q_tile, sm_scale)
             q_scale = gl.convert_layout(q_scale, PER_QUERY, assert_trivial=True)
             q_int8.store(q_rounded)
+            if PV_MODE == "fp8":
+                scales.store(v_scale)
             fence_async_shared()
             shift = gl.zeros((BLOCK_Q,), gl.float32, gl.SliceLayout(1, WIDE))
             if wants_lse:
-                shift = steps.smoothing_shift(q_tile, gl.load(k_means + i_kv * BLOCK_DIM + o_dim), sm_scale)
+                mean = gl.load(k_means + first_channel + gl.arange(0, BLOCK_DIM, gl.SliceLayout(0, WIDE)))
+                shift = steps.smoothing_shift(q_tile, mean, sm_scale)
 
-            tile_scales = k_scales + i_kv * gl.cdiv(keys, TILE)
+            tile_scales = k_scales + i_kv.to(gl.int64) * gl.cdiv(keys, TILE)
             top = gl.full((BLOCK_Q,), steps.LOWEST_SCORE, gl.float32, PER_QUERY)
             # Each thread sums its own weights, and the four that share a query meet only at the end.
             partial = gl.zeros((BLOCK_Q, 4), gl.float32, PER_THREAD)
@@ -131,22 +152,22 @@ def attend_jobs(shared: gl.tuple, I_WARPGROUP: gl.constexpr, DIM: gl.constexpr, 
             weight = gl.sum(partial, 1)
             result = steps.normalized(total, _by_row(weight, total))
             if PV_MODE == "fp8":
-                o_channel = i_kv * BLOCK_DIM + gl.arange(0, BLOCK_DIM, gl.SliceLayout(0, RESULT))
-                result *= gl.load(v_scales + o_channel)[None, :]
-            out_head = steps.head_start(out, out_strides, i_row // heads, i_row % heads)
-            wide_result = gl.convert_layout(result.to(out.dtype.element_ty), WIDE)
-            steps.store_rows(out_head, out_strides[2], o_wide, queries, o_dim, DIM, wide_result)
+                result *= scales.load(gl.SliceLayout(0, RESULT))[None, :]
+            _send(result, outbox, out_blocks, fields)
             if wants_lse:
                 row_lse = steps.log_sum_exp(top, gl.convert_layout(weight, PER_QUERY), PV_MODE)
                 row_lse += gl.convert_layout(shift, PER_QUERY)
-                gl.store(lse + i_row.to(gl.int64) * queries + o_query, row_lse, mask=o_query < queries)
+                gl.store(
+                    lse + (i_batch * heads + i_head).to(gl.int64) * queries + o_query, row_lse, mask=o_query < queries
+                )
         else:
             seen = 0
         # Hand back the tiles that only the other warpgroups need.
-        for _ in range(seen, steps.blocks_seen(job_start, keys, diagonal, job_queries, TILE)[1]):
+        for _ in range(seen, tiles):
             mbarrier.wait(filled.index(slot), phase)
             if TURNS:
                 await_turn(I_WARPGROUP)
                 pass_turn(I_WARPGROUP, WARPGROUPS, True)
             mbarrier.arrive(emptied.index(slot))
             slot, phase = advance(slot, phase, STAGES)
+    tma.store_wait(0)
