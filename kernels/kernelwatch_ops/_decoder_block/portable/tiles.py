@@ -86,27 +86,30 @@ def _list_taps_kernel(
     voxels: tl.tensor,
     padded: tl.tensor,
     run: tl.tensor,
-    TAP_ORDER: tl.constexpr,
+    TAP_BITS: tl.constexpr,
     TAPS: tl.constexpr,
     HEIGHT: tl.constexpr,
     OVERLAP: tl.constexpr,
 ) -> None:
     o_lane = tl.arange(0, HEIGHT)
-    o_tap = tl.arange(0, 32)
-    o_bit = tl.zeros_like(o_tap)
-    for i_bit in tl.static_range(TAPS):
-        o_bit = tl.where(o_tap == TAP_ORDER[i_bit], TAPS - 1 - i_bit, o_bit)
     await_earlier_kernels(OVERLAP)
     i_tile = (tl.program_id(0) if lengths is None else _place_by_length(lengths, run)).to(tl.int64)
     o_place = tl.program_id(0) * HEIGHT + o_lane
     row = tl.load(order + o_place, mask=o_place < voxels, other=-1)
-    m_entry = (_presence(keys, o_place, voxels)[None, :] >> o_bit[:, None] & 1 > 0) & (o_tap < TAPS)[:, None]
-    neighbor = tl.load(table + o_tap.to(tl.int64)[:, None] * padded + row[None, :], mask=m_entry, other=-1)
-    m_listed = tl.max(neighbor, axis=1) >= 0
-    o_list = i_tile * TAPS + tl.cumsum(m_listed.to(tl.int32)) - 1
-    tl.store(sorted_table + o_list[:, None] * HEIGHT + o_lane[None, :], neighbor, mask=m_listed[:, None])
-    tl.store(taps + o_list, o_tap, mask=m_listed)
-    tl.store(counts + i_tile, tl.sum(m_listed.to(tl.int32)))
+    presence = _presence(keys, o_place, voxels)
+    listed = tl.reduce_or(presence, 0)
+    # A thread keeps to one row, and starts all its scattered reads before it waits for any.
+    neighbors: tl.tuple = ()
+    for i_tap in tl.static_range(TAPS):
+        m_present = presence >> TAP_BITS[i_tap] & 1 > 0
+        neighbors += (tl.load(table + tl.cast(i_tap, tl.int64) * padded + row, mask=m_present, other=-1),)
+    i_entry = i_tile * TAPS
+    for i_tap in tl.static_range(TAPS):
+        is_listed = listed >> TAP_BITS[i_tap] & 1
+        tl.store(sorted_table + i_entry * HEIGHT + o_lane, neighbors[i_tap], mask=is_listed > 0)
+        tl.store(taps + i_entry, i_tap, mask=is_listed > 0)
+        i_entry += is_listed
+    tl.store(counts + i_tile, i_entry - i_tile * TAPS)
     tl.store(rows + i_tile * HEIGHT + o_lane, row)
 
 
@@ -135,8 +138,16 @@ def sort_into_tiles(
     segments = min(cdiv(voxels, _SEGMENT), 2 ** (31 - tap_count))
     segment = cdiv(voxels, segments * _KEYS) * _KEYS
     keys = table.new_empty(padded)
-    bits = {"TAP_ORDER": _tap_order(tuple(kernel_size)), "TAPS": tap_count}
-    launch(_sort_keys_kernel, (padded // _KEYS, 1, 1), (table, keys), (segment,), **bits, BLOCK=_KEYS)
+    tap_order = _tap_order(tuple(kernel_size))
+    launch(
+        _sort_keys_kernel,
+        (padded // _KEYS, 1, 1),
+        (table, keys),
+        (segment,),
+        TAP_ORDER=tap_order,
+        TAPS=tap_count,
+        BLOCK=_KEYS,
+    )
     keys, order = keys[:voxels].sort(stable=True)
     lengths = table.new_empty(tiles) if longest_first else None
     if longest_first:
@@ -144,4 +155,6 @@ def sort_into_tiles(
             _count_taps_kernel, (tiles, 1, 1), (keys, lengths), (voxels,), TAPS=tap_count, HEIGHT=height, num_warps=1
         )
     sizes = voxels, padded, min(segment // height, _LONGEST_RUN.value)
-    launch(_list_taps_kernel, (tiles, 1, 1), (table, keys, order, lengths, *final), sizes, **bits, HEIGHT=height)
+    bits = tuple(map(tap_order[::-1].index, range(tap_count)))
+    tensors = table, keys, order, lengths, *final
+    launch(_list_taps_kernel, (tiles, 1, 1), tensors, sizes, TAP_BITS=bits, TAPS=tap_count, HEIGHT=height)
