@@ -96,9 +96,10 @@ def test_small_inputs_are_accurate(triton_device):
         ({"keys": 512, "dim": 128}, "fp32", "tiled"),
         ({"keys": 513}, "fp32", "hopper_tiled"),
         ({"batch": 40}, "fp32", "hopper_tiled"),
+        ({"batch": 40, "dim": 60}, "fp8", "tiled"),
     ],
 )
-def test_small_inputs_alone_are_left_to_the_portable_kernel(monkeypatch, sizes, mode, expected):
+def test_small_inputs_and_unaligned_rows_are_left_to_the_portable_kernel(monkeypatch, sizes, mode, expected):
     pytest.importorskip("triton")
     chosen = []
     monkeypatch.setattr(_device, "TRITON_DEVICE_TYPES", {"cpu"})
@@ -274,6 +275,13 @@ def test_keys_expanded_over_the_batch(device, keys):
     assert_accurate(sage_attention(q, k, v), exact(q, k, v)[0])
 
 
+@both_widths
+def test_queries_expanded_over_the_batch(device, mode):
+    q, k, v = draw(device, 9, 150, batch=2)
+    q = q[:1].expand_as(q)
+    assert_accurate(sage_attention(q, k, v, **MODES[mode]), exact(q, k, v)[0], mode)
+
+
 @short_and_long
 def test_inputs_are_kept_unless_q_is_the_output(device, keys):
     arguments = draw(device, keys=keys)
@@ -390,6 +398,19 @@ def test_a_full_card_is_accurate_and_repeats_bit_for_bit(mode, batch, queries, k
     first, *others = (sage_attention(q, k, v, is_causal=is_causal, **MODES[mode]) for _ in range(10))
     assert all(torch.equal(first, other) for other in others)
     assert_accurate(first, exact(q, k, v, 0 if is_causal else None)[0], mode)
+
+
+@pytest.mark.gpu
+@both_widths
+@pytest.mark.parametrize("dim", [64, 128])
+def test_many_short_jobs_in_place(mode, dim):
+    """Each program fetches its next queries while it writes the last ones' results. Some queries see no key."""
+    q, k, v = draw("cuda", 1100, 300, batch=16, heads=8, kv_heads=2, dim=dim)
+    expected, expected_lse = exact(q, k, v, -800)
+    options = {"is_causal": True, "causal_align": "bottom_right", "return_lse": True}
+    found, lse = sage_attention(q, k, v, out=q, **options, **MODES[mode])
+    assert_accurate(found, expected, mode)
+    torch.testing.assert_close(lse, expected_lse.float(), rtol=0, atol=0.1)
 
 
 @pytest.mark.gpu

@@ -69,7 +69,7 @@ def take(inboxes: gl.tuple, I_WARPGROUP: gl.constexpr, phase: gl.tensor, LAYOUT:
     """Return the queries and the fields that were handed over."""
     blocks, numbers, filled, emptied = inboxes
     mbarrier.wait(filled.index(I_WARPGROUP), phase)
-    fields = ()
+    fields: gl.tuple = ()
     for i in gl.static_range(_FIELDS):
         fields += (gl.sum(numbers.index(I_WARPGROUP * _FIELDS + i).load(gl.BlockedLayout([1], [32], [4], [0])), 0),)
     block = blocks.index(I_WARPGROUP).reshape((BLOCK_Q, blocks.shape[4])).load(LAYOUT)
