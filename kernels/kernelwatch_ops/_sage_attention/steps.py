@@ -104,20 +104,33 @@ def visible_keys(o_query: tl.tensor, o_key: tl.tensor, keys: tl.tensor, diagonal
 
 
 @triton.jit
+def _raised(top: tl.tensor, peak: tl.tensor, SLACK: tl.constexpr) -> tl.tensor:
+    return tl.where(peak > top + SLACK, peak, top) if SLACK else tl.maximum(top, peak)
+
+
+@triton.jit
 def softmax_weights(
-    scores: tl.tensor, scale: tl.tensor, top: tl.tensor, visible: tl.tensor | None, PV_MODE: tl.constexpr
+    scores: tl.tensor,
+    scale: tl.tensor,
+    top: tl.tensor,
+    visible: tl.tensor | None,
+    PV_MODE: tl.constexpr,
+    SLACK: tl.constexpr = 0,
 ) -> tuple[tl.tensor, tl.tensor]:
-    """Turn INT32 scores into weights relative to each row's top score so far, and return that too."""
+    """Turn INT32 scores into weights relative to each row's top score so far, and return that too.
+
+    The top stays where it is unless a score passes it by more than `SLACK`.
+    """
     LIFT: tl.constexpr = FP8_LIFT if PV_MODE == "fp8" else 0.0
     if visible is None:
         # The maximum of the integers leaves one multiply-add for each score.
-        top = tl.maximum(top, tl.max(scores, 1).to(tl.float32) * scale)
+        top = _raised(top, tl.max(scores, 1).to(tl.float32) * scale, SLACK)
         wide = scores.to(tl.float32)
     else:
         # A scale of 0 would turn the hidden scores into NaN.
         scale += _SMALLEST_SCALE
         wide = tl.where(visible, scores.to(tl.float32), -float("inf"))
-        top = tl.maximum(top, tl.max(wide, 1) * scale)
+        top = _raised(top, tl.max(wide, 1) * scale, SLACK)
     return tl.exp2(tl.fma(wide, scale[:, None], -top[:, None] + LIFT)), top
 
 

@@ -422,6 +422,20 @@ def test_heads_that_run_in_groups_of_unequal_size(is_causal, monkeypatch):
     assert_accurate(found, exact(q, k, v, 0 if is_causal else None)[0], "fp32")
 
 
+@pytest.mark.parametrize("dim", [64, 128])
+@pytest.mark.parametrize("step", [0.5, 3.0, 7.0, 40.0])
+def test_scores_that_climb_from_tile_to_tile(device, step, dim):
+    """Only a few rows climb, each at its own rate. A tile's keys are alike, so that rounding costs nothing."""
+    q, k, v = draw(device, 64, 1024, dim=dim)
+    q, k = torch.zeros_like(q), torch.zeros_like(k)
+    q[0, 0, ::11, 0] = torch.linspace(1, 0.5, 6)
+    k[0, 0, :, 0] = torch.arange(1024) // 128 * step
+    found, lse = sage_attention(q, k, v, sm_scale=1.0, return_lse=True)
+    expected, expected_lse = exact(q, k, v, sm_scale=1.0)
+    assert_accurate(found, expected)
+    torch.testing.assert_close(lse, expected_lse.float(), rtol=0.003, atol=0.02)
+
+
 @pytest.mark.gpu
 def test_fp8_keeps_small_terms_of_a_long_sum():
     q, k, v = draw("cuda", 64, 32768, dim=128)

@@ -6,7 +6,7 @@ warpgroup has an inbox for its queries and a few numbers.
 
 from triton.experimental import gluon
 from triton.experimental.gluon import language as gl
-from triton.experimental.gluon.language.nvidia.hopper import fence_async_shared, mbarrier, tma
+from triton.experimental.gluon.language.nvidia.hopper import mbarrier, tma
 
 from ..._runtime.gluon_compat import meet, tma_load
 from ..._runtime.gluon_ring import ring_barriers
@@ -67,14 +67,16 @@ def hand_over(
 @gluon.jit
 def take(inboxes: gl.tuple, I_WARPGROUP: gl.constexpr, phase: gl.tensor, LAYOUT: gl.constexpr) -> gl.tuple:
     """Return the queries and the fields that were handed over."""
-    blocks, numbers, filled, emptied = inboxes
+    blocks, numbers, filled, _ = inboxes
     mbarrier.wait(filled.index(I_WARPGROUP), phase)
     fields: gl.tuple = ()
     for i in gl.static_range(_FIELDS):
         fields += (gl.sum(numbers.index(I_WARPGROUP * _FIELDS + i).load(gl.BlockedLayout([1], [32], [4], [0])), 0),)
-    block = blocks.index(I_WARPGROUP).reshape((BLOCK_Q, blocks.shape[4])).load(LAYOUT)
-    # These reads must end before the TMA writes the next job's queries.
-    fence_async_shared()
+    return blocks.index(I_WARPGROUP).reshape((BLOCK_Q, blocks.shape[4])).load(LAYOUT), fields
+
+
+@gluon.jit
+def release(inboxes: gl.tuple, I_WARPGROUP: gl.constexpr) -> None:
+    """Free the inbox for the next job. The TMA will write it, so an async proxy fence must come first."""
     meet()
-    mbarrier.arrive(emptied.index(I_WARPGROUP))
-    return block, fields
+    mbarrier.arrive(inboxes[3].index(I_WARPGROUP))

@@ -3,6 +3,7 @@
 from triton.experimental import gluon
 from triton.experimental.gluon import language as gl
 from triton.experimental.gluon.language.nvidia.hopper import (
+    async_copy,
     fence_async_shared,
     mbarrier,
     tma,
@@ -10,12 +11,13 @@ from triton.experimental.gluon.language.nvidia.hopper import (
     warpgroup_mma_wait,
 )
 
-from ..._runtime.gluon_compat import meet, tma_store
+from ..._runtime.gluon_compat import async_load, meet, tma_store
 from ..._runtime.gluon_ring import advance, await_turn, pass_turn
 from .. import steps
 from . import half_pairs
 from .feeder import TILE
-from .jobs import BLOCK_Q, WARPGROUPS, take
+from .jobs import BLOCK_Q, WARPGROUPS, release, take
+from .values import add_values
 
 
 @gluon.constexpr_function
@@ -34,27 +36,6 @@ def _layout_by_query(columns: int, run: int) -> gl.DistributedLinearLayout:
 @gluon.jit
 def _by_row(vector: gl.tensor, tile: gl.tensor) -> gl.tensor:
     return gl.convert_layout(vector, gl.SliceLayout(1, tile.type.layout), assert_trivial=True)
-
-
-@gluon.jit
-def _add_values(
-    total: gl.tensor, decay: gl.tensor, weights: gl.tensor, v_slot: gl.shared_memory_descriptor, PV_MODE: gl.constexpr
-) -> gl.tensor:
-    """Return `total * decay + P·V`, as `steps.weigh_values` forms it."""
-    LAYOUT: gl.constexpr = total.type.layout
-    decay = _by_row(decay, total).to(total.dtype)[:, None]
-    if PV_MODE == "fp8":
-        p = gl.convert_layout(steps.in_operand_order(weights), gl.DotOperandLayout(0, LAYOUT, 4), assert_trivial=True)
-        v = v_slot.permute((1, 0))
-    else:
-        p = gl.convert_layout(weights, gl.DotOperandLayout(0, LAYOUT, 2), assert_trivial=True)
-        v = v_slot.reshape((TILE, total.shape[1]))
-    if PV_MODE == "fp32" or PV_MODE == "fp16":
-        total = warpgroup_mma(p.to(v.dtype), v, total * decay)
-    else:
-        product = gl.full(total.shape, 0, gl.float32 if PV_MODE == "fp8" else gl.float16, LAYOUT)
-        total = total * decay + warpgroup_mma(p.to(v.dtype), v, product, use_acc=False).to(gl.float32)
-    return total
 
 
 @gluon.jit
@@ -85,31 +66,30 @@ def attend_jobs(shared: gl.tuple, I_WARPGROUP: gl.constexpr, PV_MODE: gl.constex
     # These two give each thread the same two queries as SCORES does: with 16 bytes of each, and with one number.
     WIDE: gl.constexpr = _layout_by_query(BLOCK_DIM, 8)
     PER_THREAD: gl.constexpr = _layout_by_query(4, 1)
-    # Turns pay where they are short. Wide 16-bit products that end in fp32 make them long enough to queue for.
-    TURNS: gl.constexpr = BLOCK_DIM == 64 or PV_MODE == "fp8" or PV_MODE == "fp16"
+    # Weights may reach 2^8 before a row's top score moves, so the result seldom needs rescaling. FP8 has no room for
+    # that, and sums in fp16 would overflow sooner.
+    SLACK: gl.constexpr = 8 if PV_MODE == "fp32" else 0
 
     slot, phase, job_phase = gl.to_tensor(0), gl.to_tensor(0), gl.to_tensor(0)
-    if TURNS:
-        pass_turn(I_WARPGROUP, WARPGROUPS, I_WARPGROUP == WARPGROUPS - 1)
+    pass_turn(I_WARPGROUP, WARPGROUPS, I_WARPGROUP == WARPGROUPS - 1)
     for _job in range(gl.program_id(0), jobs, gl.num_programs(0)):
         q_tile, fields = take(inboxes, I_WARPGROUP, job_phase, WIDE)
         job_phase ^= 1
         i_batch, i_head, first_query, i_kv, tiles = fields
+        first_channel = i_kv.to(gl.int64) * BLOCK_DIM
+        q_rounded, q_scale = half_pairs.quantize_queries(q_tile, sm_scale)
+        q_scale = gl.convert_layout(q_scale, PER_QUERY, assert_trivial=True)
+        q_int8.store(q_rounded)
+        fence_async_shared()
+        release(inboxes, I_WARPGROUP)
+
         unmasked, seen = steps.blocks_seen(first_query, keys, diagonal, BLOCK_Q, TILE)
         if first_query < queries:
-            first_channel = i_kv.to(gl.int64) * BLOCK_DIM
-            if PV_MODE == "fp8":
-                # Fetched now, while there is work to hide the wait.
-                v_scale = gl.load(
-                    v_scales + first_channel + gl.arange(0, BLOCK_DIM, gl.BlockedLayout([1], [32], [4], [0]))
-                )
             o_query = first_query + gl.arange(0, BLOCK_Q, PER_QUERY)
-            q_rounded, q_scale = half_pairs.quantize_queries(q_tile, sm_scale)
-            q_scale = gl.convert_layout(q_scale, PER_QUERY, assert_trivial=True)
-            q_int8.store(q_rounded)
             if PV_MODE == "fp8":
-                scales.store(v_scale)
-            fence_async_shared()
+                o_channel = first_channel + gl.arange(0, BLOCK_DIM, gl.BlockedLayout([1], [32], [4], [0]))
+                async_load(scales, v_scales + o_channel)
+                async_copy.commit_group()
             shift = gl.zeros((BLOCK_Q,), gl.float32, gl.SliceLayout(1, WIDE))
             if wants_lse:
                 mean = gl.load(k_means + first_channel + gl.arange(0, BLOCK_DIM, gl.SliceLayout(0, WIDE)))
@@ -126,48 +106,45 @@ def attend_jobs(shared: gl.tuple, I_WARPGROUP: gl.constexpr, PV_MODE: gl.constex
                     mbarrier.wait(filled.index(slot), phase)
                     blank, k_tile = gl.zeros((BLOCK_Q, TILE), gl.int32, SCORES), k_ring.index(slot).permute((1, 0))
                     scoring = warpgroup_mma(q_int8, k_tile, blank, use_acc=False, is_async=True)
-                    if TURNS:
-                        # A turn spans one tile's P·V and the next one's scores.
-                        pass_turn(I_WARPGROUP, WARPGROUPS, i_tile > 0)
+                    # A turn spans one tile's P·V and the next one's scores.
+                    pass_turn(I_WARPGROUP, WARPGROUPS, i_tile > 0)
                     scores = warpgroup_mma_wait(0, deps=[scoring])
+                    scale = q_scale * k_scale
                     if MASKED:
                         o_key = gl.arange(0, TILE, gl.SliceLayout(0, SCORES))
                         visible = steps.visible_keys(o_query - i_tile * TILE, o_key, keys - i_tile * TILE, diagonal)
-                        weights, new_top = steps.softmax_weights(scores, q_scale * k_scale, top, visible, PV_MODE)
+                        weights, new_top = steps.softmax_weights(scores, scale, top, visible, PV_MODE, SLACK)
                     else:
-                        weights, new_top = steps.softmax_weights(scores, q_scale * k_scale, top, None, PV_MODE)
+                        weights, new_top = steps.softmax_weights(scores, scale, top, None, PV_MODE, SLACK)
                     decay = gl.exp2(top - new_top)
                     top = new_top
                     own = gl.sum(gl.sum(weights.reshape(BLOCK_Q, TILE // 8, 4, 2), 1), 2)
                     own = gl.convert_layout(own, PER_THREAD, assert_trivial=True)
                     partial = partial * _by_row(decay, partial)[:, None] + own
-                    if TURNS:
-                        await_turn(I_WARPGROUP)
-                    total = _add_values(total, decay, weights, v_ring.index(slot), PV_MODE)
+                    total = add_values(total, decay, weights, v_ring.index(slot), I_WARPGROUP, PV_MODE)
                     mbarrier.arrive(emptied.index(slot))
                     slot, phase = advance(slot, phase, STAGES)
-            if TURNS:
-                pass_turn(I_WARPGROUP, WARPGROUPS, seen > 0)
+            pass_turn(I_WARPGROUP, WARPGROUPS, seen > 0)
 
             weight = gl.sum(partial, 1)
             result = steps.normalized(total, _by_row(weight, total))
             if PV_MODE == "fp8":
+                async_copy.wait_group(0)
+                meet()
                 result *= scales.load(gl.SliceLayout(0, RESULT))[None, :]
             _send(result, outbox, out_blocks, fields)
             if wants_lse:
                 row_lse = steps.log_sum_exp(top, gl.convert_layout(weight, PER_QUERY), PV_MODE)
                 row_lse += gl.convert_layout(shift, PER_QUERY)
-                gl.store(
-                    lse + (i_batch * heads + i_head).to(gl.int64) * queries + o_query, row_lse, mask=o_query < queries
-                )
+                i_row = (i_batch * heads + i_head).to(gl.int64)
+                gl.store(lse + i_row * queries + o_query, row_lse, mask=o_query < queries)
         else:
             seen = 0
         # Hand back the tiles that only the other warpgroups need.
         for _ in range(seen, tiles):
             mbarrier.wait(filled.index(slot), phase)
-            if TURNS:
-                await_turn(I_WARPGROUP)
-                pass_turn(I_WARPGROUP, WARPGROUPS, True)
+            await_turn(I_WARPGROUP)
+            pass_turn(I_WARPGROUP, WARPGROUPS, True)
             mbarrier.arrive(emptied.index(slot))
             slot, phase = advance(slot, phase, STAGES)
     tma.store_wait(0)
