@@ -34,7 +34,6 @@ from .warpgroup import attend_jobs
         "tall_rows",
         "job_queries",
         "together",
-        "wants_lse",
     ]
 )
 def _sage_hopper_tiled_kernel(
@@ -42,7 +41,7 @@ def _sage_hopper_tiled_kernel(
     k_tiles: tma.tensor_descriptor,
     v_tiles: tma.tensor_descriptor,
     out_blocks: tma.tensor_descriptor,
-    lse: gl.tensor,
+    lse: gl.tensor | None,
     k_means: gl.tensor,
     v_scales: gl.tensor,
     k_scales: gl.tensor,
@@ -57,7 +56,6 @@ def _sage_hopper_tiled_kernel(
     job_queries: gl.tensor,
     together: gl.tensor,
     sm_scale: gl.tensor,
-    wants_lse: gl.tensor,
     STAGES: gl.constexpr,
     PV_MODE: gl.constexpr,
     OVERLAP: gl.constexpr,
@@ -79,7 +77,7 @@ def _sage_hopper_tiled_kernel(
     tensors = (out_blocks, lse, k_means, v_scales, k_scales)
     sizes = (heads, group, queries, keys, diagonal)
     schedule = (jobs, rows, tall_rows, job_queries, together)
-    shared = (ring, inboxes, buffers, tensors, sizes, jobs, sm_scale, wants_lse != 0)
+    shared = (ring, inboxes, buffers, tensors, sizes, jobs, sm_scale)
     gl.warp_specialize(
         [
             (attend_jobs, (shared, 0, PV_MODE)),
@@ -121,9 +119,8 @@ def attend_tiled(problem: Problem, prepared: Prepared, schedule: Schedule, progr
     launch(
         _sage_hopper_tiled_kernel,
         (programs, 1, 1),
-        # Without an lse, any float pointer holds its place.
-        (q_blocks, k_tiles, v_tiles, out_blocks, prepared.k_means if lse is None else lse, *prepared[2:]),
-        (*sizes, *schedule, sm_scale, int(lse is not None)),
+        (q_blocks, k_tiles, v_tiles, out_blocks, lse, *prepared[2:]),
+        (*sizes, *schedule, sm_scale),
         # As many as fit beside the queries and the results.
         STAGES=4 if block_dim == 64 else 3 if pv_mode == "fp8" else 2,
         PV_MODE=pv_mode,

@@ -54,11 +54,13 @@ def add_values(
     else:
         p = gl.convert_layout(weights, gl.DotOperandLayout(0, LAYOUT, 2), assert_trivial=True)
         v = v_slot.reshape((weights.shape[1], total.shape[1]))
-    p = p.to(v.dtype)
+    # Rounding P ahead of the turn shortens it. Beside a wide result it would spill registers, so there it is left.
+    if total.shape[1] == 64 or PV_MODE != "fp32":
+        p = p.to(v.dtype)
     if PV_MODE == "fp32" or PV_MODE == "fp16":
         total = _decayed(total, decay) if PV_MODE == "fp32" else total * decay
         await_turn(I_WARPGROUP)
-        total = warpgroup_mma(p, v, total)
+        total = warpgroup_mma(p.to(v.dtype), v, total)
     else:
         product = gl.full(total.shape, 0, gl.float32 if PV_MODE == "fp8" else gl.float16, LAYOUT)
         await_turn(I_WARPGROUP)

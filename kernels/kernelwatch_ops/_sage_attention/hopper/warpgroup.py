@@ -53,7 +53,7 @@ def _send(
 
 @gluon.jit
 def attend_jobs(shared: gl.tuple, I_WARPGROUP: gl.constexpr, PV_MODE: gl.constexpr) -> None:
-    ring, inboxes, buffers, tensors, sizes, jobs, sm_scale, wants_lse = shared
+    ring, inboxes, buffers, tensors, sizes, jobs, sm_scale = shared
     k_ring, v_ring, filled, emptied = ring
     q_int8, scales, outbox = buffers[0].index(I_WARPGROUP), buffers[1].index(I_WARPGROUP), buffers[2].index(I_WARPGROUP)
     out_blocks, lse, k_means, v_scales, k_scales = tensors
@@ -90,8 +90,7 @@ def attend_jobs(shared: gl.tuple, I_WARPGROUP: gl.constexpr, PV_MODE: gl.constex
                 o_channel = first_channel + gl.arange(0, BLOCK_DIM, gl.BlockedLayout([1], [32], [4], [0]))
                 async_load(scales, v_scales + o_channel)
                 async_copy.commit_group()
-            shift = gl.zeros((BLOCK_Q,), gl.float32, gl.SliceLayout(1, WIDE))
-            if wants_lse:
+            if lse is not None:
                 mean = gl.load(k_means + first_channel + gl.arange(0, BLOCK_DIM, gl.SliceLayout(0, WIDE)))
                 shift = steps.smoothing_shift(q_tile, mean, sm_scale)
 
@@ -133,7 +132,7 @@ def attend_jobs(shared: gl.tuple, I_WARPGROUP: gl.constexpr, PV_MODE: gl.constex
                 meet()
                 result *= scales.load(gl.SliceLayout(0, RESULT))[None, :]
             _send(result, outbox, out_blocks, fields)
-            if wants_lse:
+            if lse is not None:
                 row_lse = steps.log_sum_exp(top, gl.convert_layout(weight, PER_QUERY), PV_MODE)
                 row_lse += gl.convert_layout(shift, PER_QUERY)
                 i_row = (i_batch * heads + i_head).to(gl.int64)
