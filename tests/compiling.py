@@ -34,7 +34,7 @@ _ON_HOPPER = """
 import json, torch, kernelwatch_ops as ops, offline
 with offline.compiling_for("sm_90") as kernels:
 {}
-print(json.dumps([(kernel.name, kernel.asm["ptx"]) for kernel in kernels if "hopper" in kernel.name]))
+print(json.dumps([(kernel.name, {}) for kernel in kernels if "hopper" in kernel.name]))
 """
 
 
@@ -65,7 +65,16 @@ def hopper_ptx(calls):
 
     Put `sm_90` in the name of a test that uses this, and `make tritons` runs it on other releases of Triton too.
     """
-    return json.loads(run_without_interpreter("-c", _ON_HOPPER.format(indent(dedent(calls), " " * 4))))
+    return _on_hopper(calls, 'kernel.asm["ptx"]')
+
+
+def hopper_sass(calls):
+    """As `hopper_ptx`, for the machine code."""
+    return _on_hopper(calls, "offline.machine_code(kernel)")
+
+
+def _on_hopper(calls, code):
+    return json.loads(run_without_interpreter("-c", _ON_HOPPER.format(indent(dedent(calls), " " * 4), code)))
 
 
 def copy_widths(ptx):

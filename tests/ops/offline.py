@@ -5,6 +5,7 @@ Triton's interpreter must be off, so tests run it as a process of its own.
 """
 
 import json
+import subprocess
 import sys
 from contextlib import contextmanager
 from importlib import import_module
@@ -65,6 +66,12 @@ def compiling_for(target_name):
 
     with posing_as(target_name) as card, mock.patch.object(JITFunction, "run", compile_only):
         yield kernels
+
+
+def machine_code(kernel):
+    """Triton's own listing ends after 64 kB on some releases."""
+    cubin = kernel.metadata_group[f"{kernel.name}.cubin"]
+    return subprocess.check_output([triton.knobs.nvidia.nvdisasm.path, "--print-code", cubin], text=True)
 
 
 def compile_small_cases(family, target_name):

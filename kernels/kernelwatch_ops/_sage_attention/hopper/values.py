@@ -23,8 +23,9 @@ def _decay_code(count: int) -> str:
 
 
 @gluon.constexpr_function
-def _decay_operands(count: int) -> str:
-    return ",".join(["=f"] * count + [str(i) for i in range(count)] + ["f"] * count)
+def _operands(kind: str, changed: int, read: int) -> str:
+    """Constrain so many registers to be changed in place, and so many more to be read."""
+    return ",".join([f"={kind}"] * changed + [str(i) for i in range(changed)] + [kind] * read)
 
 
 @gluon.jit
@@ -32,8 +33,22 @@ def _decayed(total: gl.tensor, decay: gl.tensor) -> gl.tensor:
     """Return `total * decay`. A warp whose factors are all 1 skips the work: Triton has no branch for one warp."""
     COUNT: gl.constexpr = total.shape[1] // 2
     return gl.inline_asm_elementwise(
-        _decay_code(COUNT), _decay_operands(COUNT), [total, decay], gl.float32, is_pure=False, pack=COUNT
+        _decay_code(COUNT), _operands("f", COUNT, COUNT), [total, decay], gl.float32, is_pure=False, pack=COUNT
     )
+
+
+@gluon.jit
+def _finished(p: gl.tensor) -> gl.tensor:
+    """Return `p`, after a branch that is never taken: the grid has one axis."""
+    code: gl.constexpr = """{
+        .reg .b32 height; .reg .pred never;
+        mov.u32 height, %nctaid.y; setp.ne.u32 never, height, 1;
+    AGAIN:
+        @never nanosleep.u32 0; @never bra.uni AGAIN;
+    }"""
+    COUNT: gl.constexpr = p.shape[1] // 2
+    WORDS: gl.constexpr = COUNT * p.dtype.primitive_bitwidth // 32
+    return gl.inline_asm_elementwise(code, _operands("r", WORDS, 0), [p], p.dtype, is_pure=False, pack=COUNT)
 
 
 @gluon.jit
@@ -54,15 +69,21 @@ def add_values(
     else:
         p = gl.convert_layout(weights, gl.DotOperandLayout(0, LAYOUT, 2), assert_trivial=True)
         v = v_slot.reshape((weights.shape[1], total.shape[1]))
-    # Rounding P ahead of the turn shortens it. Beside a wide result it would spill registers, so there it is left.
-    if total.shape[1] == 64 or PV_MODE != "fp32":
-        p = p.to(v.dtype)
-    if PV_MODE == "fp32" or PV_MODE == "fp16":
-        total = _decayed(total, decay) if PV_MODE == "fp32" else total * decay
+    # The assembler lifts the wait for the turn as high as it can, and softmaxes would then run one at a time. It
+    # lifts nothing above a branch, so every mode has one first.
+    if PV_MODE == "fp32":
+        # Rounding P ahead of the turn shortens it. Beside a wide result it would spill registers, so there it is left.
+        if total.shape[1] == 64:
+            p = p.to(v.dtype)
+        total = _decayed(total, decay)
         await_turn(I_WARPGROUP)
         total = warpgroup_mma(p.to(v.dtype), v, total)
     else:
-        product = gl.full(total.shape, 0, gl.float32 if PV_MODE == "fp8" else gl.float16, LAYOUT)
+        p = _finished(p.to(v.dtype))
         await_turn(I_WARPGROUP)
-        total = total * decay + warpgroup_mma(p, v, product, use_acc=False).to(gl.float32)
+        if PV_MODE == "fp16":
+            total = warpgroup_mma(p, v, total * decay)
+        else:
+            product = gl.full(total.shape, 0, gl.float32 if PV_MODE == "fp8" else gl.float16, LAYOUT)
+            total = total * decay + warpgroup_mma(p, v, product, use_acc=False).to(gl.float32)
     return total
