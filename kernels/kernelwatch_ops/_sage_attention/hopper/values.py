@@ -58,6 +58,7 @@ def add_values(
     weights: gl.tensor,
     v_slot: gl.shared_memory_descriptor,
     I_WARPGROUP: gl.constexpr,
+    MASKED: gl.constexpr,
     PV_MODE: gl.constexpr,
 ) -> gl.tensor:
     """Return `total * decay + P·V`, as `steps.weigh_values` forms it. The product waits for this warpgroup's turn."""
@@ -70,7 +71,7 @@ def add_values(
         p = gl.convert_layout(weights, gl.DotOperandLayout(0, LAYOUT, 2), assert_trivial=True)
         v = v_slot.reshape((weights.shape[1], total.shape[1]))
     # The assembler lifts the wait for the turn as high as it can, and softmaxes would then run one at a time. It
-    # lifts nothing above a branch, so every mode has one first.
+    # lifts nothing above a branch, so one comes first.
     if PV_MODE == "fp32":
         # Rounding P ahead of the turn shortens it. Beside a wide result it would spill registers, so there it is left.
         if total.shape[1] == 64:
@@ -79,7 +80,10 @@ def add_values(
         await_turn(I_WARPGROUP)
         total = warpgroup_mma(p.to(v.dtype), v, total)
     else:
-        p = _finished(p.to(v.dtype))
+        p = p.to(v.dtype)
+        # The branch costs wide FP8's plain loop 7%. That one does without, and a test sees that its wait stays put.
+        if MASKED or PV_MODE != "fp8" or total.shape[1] == 64:
+            p = _finished(p)
         await_turn(I_WARPGROUP)
         if PV_MODE == "fp16":
             total = warpgroup_mma(p, v, total * decay)

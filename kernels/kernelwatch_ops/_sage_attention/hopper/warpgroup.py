@@ -120,7 +120,7 @@ def attend_jobs(shared: gl.tuple, I_WARPGROUP: gl.constexpr, PV_MODE: gl.constex
                     own = gl.sum(gl.sum(weights.reshape(BLOCK_Q, TILE // 8, 4, 2), 1), 2)
                     own = gl.convert_layout(own, PER_THREAD, assert_trivial=True)
                     partial = partial * _by_row(decay, partial)[:, None] + own
-                    total = add_values(total, decay, weights, v_ring.index(slot), I_WARPGROUP, PV_MODE)
+                    total = add_values(total, decay, weights, v_ring.index(slot), I_WARPGROUP, MASKED, PV_MODE)
                     mbarrier.arrive(emptied.index(slot))
                     slot, phase = advance(slot, phase, STAGES)
             pass_turn(I_WARPGROUP, WARPGROUPS, seen > 0)
