@@ -6,15 +6,9 @@ import torch
 from kernelwatch_ops import Workspace, sage_attention
 from kernelwatch_ops._runtime import device as _device
 from kernelwatch_ops._sage_attention import dispatch
+from ops.sage_attention.inputs import MODES, assert_accurate, draw, exact, relative_l1
 
 pytestmark = pytest.mark.usefixtures("faithful_interpreter")
-
-MODES = {
-    "fp32": {},
-    "fp16+fp32": {"pv_accum_dtype": "fp16+fp32"},
-    "fp16": {"pv_accum_dtype": "fp16"},
-    "fp8": {"pv_dtype": "fp8"},
-}
 
 every_mode = pytest.mark.parametrize("mode", MODES)
 both_widths = pytest.mark.parametrize("mode", ["fp32", "fp8"])
@@ -23,37 +17,10 @@ short_and_long = pytest.mark.parametrize("keys", [100, 150])
 
 
 @pytest.fixture(autouse=True)
-def hopper_kernel_at_any_size(request, monkeypatch):
+def hopper_kernel_at_any_size(monkeypatch):
     """These inputs are small to be quick, and must reach the Hopper kernel all the same."""
-    if _device.HAS_TRITON and not request.node.name.startswith("test_small_inputs"):
+    if _device.HAS_TRITON:
         monkeypatch.setattr("kernelwatch_ops._sage_attention.dispatch._FEW_KEYS", 0)
-
-
-def draw(device, queries=40, keys=100, *, batch=1, heads=1, kv_heads=1, dim=64, dtype=torch.float16):
-    sizes = [(heads, queries), (kv_heads, keys), (kv_heads, keys)]
-    return [torch.randn(batch, *size, dim).to(device, dtype) for size in sizes]
-
-
-def exact(q, k, v, diagonal=None, sm_scale=None):
-    """Return attention and its log-sum-exp in float64."""
-    k, v = (tensor.double().repeat_interleave(q.shape[1] // k.shape[1], 1) for tensor in (k, v))
-    scores = q.double() @ k.mT * (q.shape[3] ** -0.5 if sm_scale is None else sm_scale)
-    if diagonal is not None:
-        scores = scores.masked_fill(torch.ones_like(scores, dtype=torch.bool).triu(diagonal + 1), -math.inf)
-    return scores.softmax(-1).nan_to_num() @ v, scores.logsumexp(-1)
-
-
-def relative_l1(found, expected):
-    return ((found - expected).abs().sum() / expected.abs().sum()).item()
-
-
-def assert_accurate(found, expected, mode="fp32"):
-    min_cosine, max_l1 = (0.998, 0.06) if mode == "fp8" else (0.9995, 0.025)
-    assert found.shape == expected.shape
-    assert torch.cosine_similarity(found.double().flatten(), expected.flatten(), dim=0) >= min_cosine
-    assert relative_l1(found, expected) <= max_l1
-    # Row by row too, since the whole would hide a bad one.
-    assert ((found - expected).abs().sum(-1) <= 3 * max_l1 * expected.abs().sum(-1)).all()
 
 
 @every_mode
@@ -80,35 +47,6 @@ def test_each_mode_does_its_own_arithmetic(triton_device, keys):
 def test_awkward_lengths(device, queries, keys):
     q, k, v = draw(device, queries, keys)
     assert_accurate(sage_attention(q, k, v), exact(q, k, v)[0])
-
-
-def test_small_inputs_are_accurate(triton_device):
-    q, k, v = draw(triton_device, 70, 140, heads=2)
-    result = sage_attention(q, k, v, is_causal=True, causal_align="bottom_right")
-    assert_accurate(result, exact(q, k, v, 70)[0])
-
-
-@pytest.mark.parametrize(
-    ("sizes", "mode", "expected"),
-    [
-        ({}, "fp32", "tiled"),
-        ({}, "fp8", "hopper_tiled"),
-        ({"keys": 512, "dim": 128}, "fp32", "tiled"),
-        ({"keys": 513}, "fp32", "hopper_tiled"),
-        ({"batch": 40}, "fp32", "hopper_tiled"),
-        ({"batch": 40, "dim": 60}, "fp8", "tiled"),
-    ],
-)
-def test_small_inputs_and_unaligned_rows_are_left_to_the_portable_kernel(monkeypatch, sizes, mode, expected):
-    pytest.importorskip("triton")
-    chosen = []
-    monkeypatch.setattr(_device, "TRITON_DEVICE_TYPES", {"cpu"})
-    monkeypatch.setattr(dispatch, "card_of", lambda device: _device.Card(90, 132, 227 * 1024))
-    monkeypatch.setattr(dispatch.portable, "prepare_keys", lambda *_: None)
-    monkeypatch.setattr(dispatch.portable, "attend_tiled", lambda *_, **__: chosen.append("tiled"))
-    monkeypatch.setattr("kernelwatch_ops._sage_attention.hopper.attend_tiled", lambda *_: chosen.append("hopper_tiled"))
-    sage_attention(*draw("cpu", **{"queries": 320, "keys": 320, "heads": 4} | sizes), **MODES[mode])
-    assert chosen == [expected]
 
 
 @pytest.mark.parametrize(("keys", "mode"), [(100, "fp32"), (150, "fp8")])
@@ -304,44 +242,6 @@ def test_pytorch_path_in_several_steps(monkeypatch):
     expected = sage_attention(*arguments, is_causal=True, return_lse=True)
     monkeypatch.setattr("kernelwatch_ops._sage_attention.torch_path._SCORES_AT_ONCE", 6000)
     torch.testing.assert_close(sage_attention(*arguments, is_causal=True, return_lse=True), expected)
-
-
-@pytest.mark.parametrize(
-    ("name", "spoil"),
-    [
-        ("q", lambda q: q.float()),
-        ("q", lambda q: q[0]),
-        ("q", lambda q: q.repeat(1, 1, 1, 3)),
-        ("q", lambda q: q.repeat(1, 1, 1, 2)[..., ::2]),
-        ("q", lambda q: q.tolist()),
-        ("k", lambda k: k.bfloat16()),
-        ("k", lambda k: k[..., :32]),
-        ("k", lambda k: k.repeat(2, 1, 1, 1)),
-        ("k", lambda k: k.to("meta")),
-        ("v", lambda v: v[:, :, 1:]),
-        ("v", lambda v: v.mT.contiguous().mT),
-        ("out", lambda out: out.float()),
-        ("out", lambda out: out[:, :, :1]),
-        ("tensor_layout", lambda _: "BSHD"),
-        ("causal_align", lambda _: "left"),
-        ("pv_dtype", lambda _: "int8"),
-        ("pv_accum_dtype", lambda _: "bf16"),
-        ("workspace", lambda _: torch.empty(9)),
-    ],
-)
-def test_a_wrong_argument_is_named(name, spoil):
-    q, k, v = draw("cpu")
-    arguments = {"q": q, "k": k, "v": v, "out": torch.empty_like(q)}
-    arguments[name] = spoil(arguments.get(name))
-    with pytest.raises((TypeError, ValueError), match=f"^{name} must"):
-        sage_attention(**arguments)
-
-
-def test_arguments_that_disagree_are_named():
-    with pytest.raises(ValueError, match=r"^k must have a number of heads that divides"):
-        sage_attention(*draw("cpu", heads=3, kv_heads=2))
-    with pytest.raises(ValueError, match=r"^pv_accum_dtype must be 'fp32' when"):
-        sage_attention(*draw("cpu"), pv_dtype="fp8", pv_accum_dtype="fp16")
 
 
 @short_and_long
