@@ -31,6 +31,7 @@ _TURNS = 4
 _TURN_SECONDS = 1.6e-3
 _SAMPLES_PER_TURN = 3
 _HOST_SAMPLES = 9
+_HEAVY_HOST_SAMPLES = 3
 _MOST_HOST_CALLS = 10
 # Above any card's clock, so that a spin lasts at least as long as meant.
 _CYCLES_A_SECOND = 3e9
@@ -210,7 +211,8 @@ class QueuedTimer:
     def __init__(self, function: Function, copies: Sequence[Arguments], reset: Reset) -> None:
         self._function, self._copies, self._reset = function, cycle(copies), reset
         # Taken with no spin ahead, which a function that waits for the card would count as its own time.
-        self._host_seconds = statistics.median(host_seconds(function, copies[-1], _REPLAY_SECONDS, reset))
+        first_calls = [_call_seconds(function, copies[-1], 1, reset)[0] for _ in range(_HOST_SAMPLES)]
+        self._host_seconds = statistics.median(first_calls)
         self._calls = 1
         estimate = min(self._sample(), self._sample())
         self._calls = 1 if reset else min(math.ceil(_REPLAY_SECONDS / estimate), _MOST_HOST_CALLS)
@@ -290,20 +292,26 @@ def median_seconds(timer: Timer) -> float:
     return statistics.median(alternate({"only": timer})["only"])
 
 
-def host_seconds(function: Function, arguments: Arguments, device_seconds: float, reset: Reset = None) -> list[float]:
-    """Sample how long an eager call keeps the host, without waiting for the device."""
-
-    def sample(calls: int) -> float:
+def _call_seconds(function: Function, arguments: Arguments, calls: int, reset: Reset) -> list[float]:
+    """Wait for the device, and then time each of so many calls on the host without waiting again."""
+    torch.cuda.synchronize()
+    seconds = []
+    for _ in range(calls):
         if reset:
             reset()
-        torch.cuda.synchronize()
         start = time.perf_counter()
-        for _ in range(calls):
-            function(*arguments)
-        return (time.perf_counter() - start) / calls
+        function(*arguments)
+        seconds.append(time.perf_counter() - start)
+    return seconds
 
-    # Few enough calls that the launch queue never fills and holds the host back.
-    calls = max(1, min(1 if reset else _MOST_HOST_CALLS, int(_REPLAY_SECONDS / max(device_seconds, sample(1)))))
-    samples = [sample(calls) for _ in range(_HOST_SAMPLES)]
+
+def host_seconds(function: Function, arguments: Arguments, device_seconds: float, reset: Reset = None) -> list[float]:
+    """Sample how long an eager call keeps the host. A sample is the shortest call of a burst.
+
+    A host that has waited long for the card takes up to ten times as long over its next call, and some calls more to
+    recover. Late in a burst, a full launch queue can hold it back.
+    """
+    bursts = _HEAVY_HOST_SAMPLES if device_seconds > _REPLAY_SECONDS else _HOST_SAMPLES
+    samples = [min(_call_seconds(function, arguments, _MOST_HOST_CALLS, reset)) for _ in range(bursts)]
     torch.cuda.synchronize()
     return samples
