@@ -65,10 +65,7 @@ class NeighborMap:
     def _sorted_tiles(self, height: int) -> SortedTiles:
         if height in self._sorted:
             return self._sorted[height]
-        taps, tiles = self._table.shape[0], (self._voxels + height - 1) // height
-        new = self._table.new_empty
-        made = SortedTiles(new(tiles, taps, height), new(tiles, taps), new(tiles), new(tiles, height))
-        dispatch.sort_into_tiles(self._table, self._voxels, self._kernel_size, *made)
+        made = SortedTiles(*_sorted_into_tiles(self._table, self._voxels, self._kernel_size, height))
         # What is launched during a capture holds nothing until the graph replays, so an older map must not keep it.
         if self._made_in_capture or not _capturing(self._table):
             self._sorted[height] = made
@@ -114,6 +111,14 @@ def _neighbor_table(coords: torch.Tensor, grid: Triple, sizes: Triple, steps: Tr
     if voxels:
         dispatch.find_neighbors(coords.contiguous(), grid, sizes, steps, table)
     return table
+
+
+@replayed
+def _sorted_into_tiles(table: torch.Tensor, voxels: int, kernel_size: Triple, height: int) -> tuple[torch.Tensor, ...]:
+    taps, tiles, new = table.shape[0], (voxels + height - 1) // height, table.new_empty
+    made = new(tiles, taps, height), new(tiles, taps), new(tiles), new(tiles, height)
+    dispatch.sort_into_tiles(table, voxels, kernel_size, *made)
+    return made
 
 
 def per_axis(name: str, value: int | Sequence[int]) -> Triple:

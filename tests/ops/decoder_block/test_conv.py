@@ -126,18 +126,18 @@ def test_both_passes_with_odd_channels_and_a_dilated_flat_kernel(device, algorit
 
 def test_more_tiles_than_the_interpreter_has_multiprocessors_sorted_in_segments(device, monkeypatch):
     if HAS_TRITON:
-        monkeypatch.setattr("kernelwatch_ops._decoder_block.portable.tiles._SEGMENT", 256)
+        monkeypatch.setattr("kernelwatch_ops._decoder_block.portable.tiles._SEGMENT", 512)
     coords = scattered(device, 600, grid=(9, 9, 9))
     check_both_passes(coords, draw(coords, kernel=LINE), "masked", grid=(9, 9, 9))
 
 
 def test_each_segment_starts_with_its_longest_lists_and_loses_no_row(triton_device, monkeypatch):
-    monkeypatch.setattr("kernelwatch_ops._decoder_block.portable.tiles._SEGMENT", 256)
+    monkeypatch.setattr("kernelwatch_ops._decoder_block.portable.tiles._SEGMENT", 512)
     count = 4500 if triton_device.type == "cuda" else 600
     coords = scattered(triton_device, count, grid=(20, 20, 20))
     tiles = neighbor_map(coords, (20, 20, 20), LINE)._sorted_tiles(32)
     assert tiles.rows[tiles.rows >= 0].sort().values.tolist() == list(range(count))
-    lengths = [segment.tolist() for segment in tiles.counts.split(256 // 32)]
+    lengths = [segment.tolist() for segment in tiles.counts.split(512 // 32)]
     assert lengths == [sorted(segment, reverse=True) for segment in lengths]
     assert len(set(lengths[0])) > 1
 

@@ -35,6 +35,7 @@ def test_direct_launches_are_the_ones_that_triton_would_make():
         "_layer_norm_kernel",
         "_list_taps_kernel",
         "_look_up_neighbors_kernel",
+        "_merge_runs_kernel",
         "_moe_gemm_hopper_kernel",
         "_moe_gemm_kernel",
         "_moe_gemv_hopper_kernel",

@@ -11,19 +11,21 @@ import triton.language as tl
 from ..._runtime.integers import cdiv
 from ..._runtime.launch import launch
 from ..._runtime.overlap import await_earlier_kernels
+from .sort import RUN, merge_runs, store_sorted_run
 
-_KEYS = 256
-# Rows are sorted within runs of about this many, so that the tiles at work gather from what the L2 can hold.
+# Rows are sorted within segments of about this many, so that the tiles at work gather from what the L2 can hold.
 _SEGMENT = 2**17
 # A segment's tiles, where they are 128 rows tall.
-_LONGEST_RUN = tl.constexpr(1024)
+_MOST_RANKED = tl.constexpr(1024)
 
 
-@triton.jit(do_not_specialize=["segment"])
+@triton.jit(do_not_specialize=["voxels"])
 def _sort_keys_kernel(
     table: tl.tensor,
     keys: tl.tensor,
-    segment: tl.tensor,
+    order: tl.tensor,
+    voxels: tl.tensor,
+    padded: tl.tensor,
     TAP_ORDER: tl.constexpr,
     TAPS: tl.constexpr,
     BLOCK: tl.constexpr,
@@ -31,13 +33,15 @@ def _sort_keys_kernel(
 ) -> None:
     """Read each row's presence bits as a Gray code: rows that are close in that order differ in few taps."""
     o_row = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
-    padded = tl.num_programs(0).to(tl.int64) * BLOCK
     await_earlier_kernels(OVERLAP)
-    key = tl.full((BLOCK,), tl.program_id(0) * BLOCK // segment, tl.int32)
+    key = tl.zeros((BLOCK,), tl.int32)
     for i_bit in tl.static_range(TAPS):
-        present = tl.load(table + TAP_ORDER[i_bit] * padded + o_row) >= 0
-        key = 2 * key + ((key & 1) ^ present.to(tl.int32))
-    tl.store(keys + o_row, key)
+        neighbor = tl.load(table + TAP_ORDER[i_bit] * padded.to(tl.int64) + o_row, mask=o_row < padded)
+        key = (key << 1) | (~neighbor >> 31 & 1)
+    # From Gray code to rank: each bit becomes the parity of those down to it.
+    for i_step in tl.static_range(5):
+        key ^= key >> (1 << i_step)
+    store_sorted_run(key, keys, order, voxels)
 
 
 @triton.jit
@@ -63,17 +67,17 @@ def _count_taps_kernel(
 
 
 @triton.jit
-def _place_by_length(lengths: tl.tensor, run: tl.tensor) -> tl.tensor:
-    """Return where this program's tile goes, if the longest lists come first in each run of so many tiles."""
+def _place_by_length(lengths: tl.tensor, ranked: tl.tensor) -> tl.tensor:
+    """Return where this program's tile goes, if the longest lists come first among each `ranked` tiles."""
     i_tile = tl.program_id(0)
-    first = i_tile // run * run
-    o_tile = first + tl.arange(0, _LONGEST_RUN)
-    others = tl.load(lengths + o_tile, mask=o_tile < tl.minimum(first + run, tl.num_programs(0)), other=-1)
+    first = i_tile // ranked * ranked
+    o_tile = first + tl.arange(0, _MOST_RANKED)
+    others = tl.load(lengths + o_tile, mask=o_tile < tl.minimum(first + ranked, tl.num_programs(0)), other=-1)
     own = tl.load(lengths + i_tile)
     return first + tl.sum(((others > own) | ((others == own) & (o_tile < i_tile))).to(tl.int32))
 
 
-@triton.jit(do_not_specialize=["voxels", "run"])
+@triton.jit(do_not_specialize=["voxels", "ranked"])
 def _list_taps_kernel(
     table: tl.tensor,
     keys: tl.tensor,
@@ -85,7 +89,7 @@ def _list_taps_kernel(
     rows: tl.tensor,
     voxels: tl.tensor,
     padded: tl.tensor,
-    run: tl.tensor,
+    ranked: tl.tensor,
     TAP_BITS: tl.constexpr,
     TAPS: tl.constexpr,
     HEIGHT: tl.constexpr,
@@ -93,7 +97,7 @@ def _list_taps_kernel(
 ) -> None:
     o_lane = tl.arange(0, HEIGHT)
     await_earlier_kernels(OVERLAP)
-    i_tile = (tl.program_id(0) if lengths is None else _place_by_length(lengths, run)).to(tl.int64)
+    i_tile = (tl.program_id(0) if lengths is None else _place_by_length(lengths, ranked)).to(tl.int64)
     o_place = tl.program_id(0) * HEIGHT + o_lane
     row = tl.load(order + o_place, mask=o_place < voxels, other=-1)
     presence = _presence(keys, o_place, voxels)
@@ -103,13 +107,15 @@ def _list_taps_kernel(
     for i_tap in tl.static_range(TAPS):
         m_present = presence >> TAP_BITS[i_tap] & 1 > 0
         neighbors += (tl.load(table + tl.cast(i_tap, tl.int64) * padded + row, mask=m_present, other=-1),)
-    i_entry = i_tile * TAPS
+    # Lane n keeps the nth listed tap, so that one store writes them all.
+    count, own_tap = 0, o_lane
     for i_tap in tl.static_range(TAPS):
         is_listed = listed >> TAP_BITS[i_tap] & 1
-        tl.store(sorted_table + i_entry * HEIGHT + o_lane, neighbors[i_tap], mask=is_listed > 0)
-        tl.store(taps + i_entry, i_tap, mask=is_listed > 0)
-        i_entry += is_listed
-    tl.store(counts + i_tile, i_entry - i_tile * TAPS)
+        tl.store(sorted_table + (i_tile * TAPS + count) * HEIGHT + o_lane, neighbors[i_tap], mask=is_listed > 0)
+        own_tap = tl.where(o_lane == count, i_tap, own_tap)
+        count += is_listed
+    tl.store(taps + i_tile * TAPS + o_lane, own_tap, mask=o_lane < count)
+    tl.store(counts + i_tile, count)
     tl.store(rows + i_tile * HEIGHT + o_lane, row)
 
 
@@ -134,27 +140,26 @@ def sort_into_tiles(
     """`final` is the SortedTiles to fill."""
     tap_count, padded = table.shape
     tiles, _, height = final[0].shape
-    # A segment's number takes the bits of the key that the taps leave.
-    segments = min(cdiv(voxels, _SEGMENT), 2 ** (31 - tap_count))
-    segment = cdiv(voxels, segments * _KEYS) * _KEYS
-    keys = table.new_empty(padded)
+    segment = cdiv(voxels, cdiv(voxels, _SEGMENT) * RUN) * RUN
+    keys, order = table.new_empty(voxels), table.new_empty(voxels)
     tap_order = _tap_order(tuple(kernel_size))
     launch(
         _sort_keys_kernel,
-        (padded // _KEYS, 1, 1),
-        (table, keys),
-        (segment,),
+        (cdiv(voxels, RUN), 1, 1),
+        (table, keys, order),
+        (voxels, padded),
         TAP_ORDER=tap_order,
         TAPS=tap_count,
-        BLOCK=_KEYS,
+        BLOCK=RUN,
+        num_warps=8,
     )
-    keys, order = keys[:voxels].sort(stable=True)
+    keys, order = merge_runs(keys, order, segment)
     lengths = table.new_empty(tiles) if longest_first else None
     if longest_first:
         launch(
             _count_taps_kernel, (tiles, 1, 1), (keys, lengths), (voxels,), TAPS=tap_count, HEIGHT=height, num_warps=1
         )
-    sizes = voxels, padded, min(segment // height, _LONGEST_RUN.value)
+    sizes = voxels, padded, min(segment // height, _MOST_RANKED.value)
     bits = tuple(map(tap_order[::-1].index, range(tap_count)))
     tensors = table, keys, order, lengths, *final
     launch(_list_taps_kernel, (tiles, 1, 1), tensors, sizes, TAP_BITS=bits, TAPS=tap_count, HEIGHT=height)
