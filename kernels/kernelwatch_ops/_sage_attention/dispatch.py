@@ -19,6 +19,8 @@ _FEW_KEYS = 512
 _FEW_PRODUCTS = 16
 # The bytes of K and V that may be in use at a time.
 _L2_SHARE = 24 * 2**20
+# Elements in a head of K.
+_SHORT_HEAD = 3072 * 128
 # Cycles that a tile takes on Hopper with so many warpgroups at work.
 _TILE_CYCLES = {1: 1650, 2: 2250, 3: 2950}
 
@@ -61,11 +63,8 @@ def _attend_tiled(problem: Problem, memory: torch.Tensor, card: Card) -> None:
     rows = batch * heads
     prepared = portable.prepare_keys(problem, memory, _peak_splits(problem, card))
     if card.capability == 90 and _HOPPER.usable and not _is_small(problem, card) and _suits_hopper_tiled(problem):
-        equal = problem.diagonal is None
-        schedule = _schedule(rows, queries, _rows_together(problem), equal, card)
-        # One program an SM takes job after job if they are equal, or all in order of length. Otherwise the hardware
-        # deals them out as SMs come free.
-        programs = min(schedule.jobs, card.multiprocessors) if equal or schedule.together == rows else schedule.jobs
+        schedule = _schedule(rows, queries, _rows_together(problem), problem.diagonal is None, card)
+        programs = _programs(problem, schedule, card)
         with _HOPPER.attempt():
             from . import hopper
 
@@ -135,9 +134,20 @@ def _schedule(rows: int, queries: int, together: int, equal: bool, card: Card) -
     return min(choices)[1]
 
 
+def _programs(problem: Problem, schedule: Schedule, card: Card) -> int:
+    """One program an SM takes job after job, unless uneven shares would cost more than starting a program for each."""
+    _, _, keys, dim = problem.k.shape
+    # Shares come out even if the jobs are equal, or all in order of length.
+    even = problem.diagonal is None or schedule.together == schedule.rows
+    return min(schedule.jobs, card.multiprocessors) if even or keys * padded(dim) <= _SHORT_HEAD else schedule.jobs
+
+
 def _rows_together(problem: Problem) -> int:
     """Take as many heads as the L2 holds the keys and values of."""
     batch, heads, _, dim = problem.q.shape
     _, kv_heads, keys, _ = problem.k.shape
     head_bytes = keys * padded(dim) * (2 if problem.pv_mode == "fp8" else 3)
+    # Causal jobs gain more from one order of length than a tight fit costs them.
+    if problem.diagonal is not None and batch * kv_heads * head_bytes <= 1.5 * _L2_SHARE:
+        return batch * heads
     return min(max(_L2_SHARE // head_bytes, 1) * (heads // kv_heads), batch * heads)

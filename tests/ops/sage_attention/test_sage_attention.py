@@ -314,8 +314,9 @@ def test_many_short_jobs_in_place(mode, dim):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("is_causal", [False, True])
-def test_heads_that_run_in_groups_of_unequal_size(is_causal, monkeypatch):
+@pytest.mark.parametrize(("is_causal", "short_head"), [(False, 0), (True, 0), (True, 2**30)])
+def test_heads_that_run_in_groups_of_unequal_size(is_causal, short_head, monkeypatch):
+    monkeypatch.setattr(dispatch, "_SHORT_HEAD", short_head)
     monkeypatch.setattr(dispatch, "_rows_together", lambda _: 7)
     q, k, v = draw("cuda", 1500, 1500, batch=3, heads=8, kv_heads=4, dim=64)
     found = sage_attention(q, k, v, is_causal=is_causal, out=torch.full_like(q, torch.nan))
