@@ -28,15 +28,16 @@ SHAPES = {
     "Wan 1.3B": (1, 32760, 32760, 12, 12, 128, False),
     "Wan 1.3B, cross-attention": (1, 32760, 512, 12, 12, 128, False),
     "Llama-3-8B, 4k": (1, 4096, 4096, 32, 8, 128, True),
+    "Llama-3-8B, 8 of 2k": (8, 2048, 2048, 32, 8, 128, True),
     "Llama-3-8B, 8k": (1, 8192, 8192, 32, 8, 128, True),
     "Llama-3.2-1B, 4k": (1, 4096, 4096, 32, 8, 64, True),
     "Whisper-large": (4, 1500, 1500, 20, 20, 64, False),
     "ViT-L, 384 px": (16, 577, 577, 16, 16, 64, False),
     **{
-        f"{heads} heads of {dim}{', causal' * causal}": (1, 4096, 4096, heads, heads, dim, causal)
-        for heads in (17, 32)
+        f"{heads} heads of {dim}{', causal' * causal}": (1, tokens, tokens, heads, heads, dim, causal)
+        for heads in (17, 72, 200)
         for dim in (64, 128)
-        for causal in (False, True)
+        for tokens, causal in ((2048, False), (4096, True))
     },
 }
 MOST_ERROR = {

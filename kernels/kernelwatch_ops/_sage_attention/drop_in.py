@@ -10,9 +10,9 @@ from .._runtime.device import traced_card_of
 from . import sage_attention
 
 _HALVES = (torch.float16, torch.bfloat16)
-_FEWEST_TOKENS = 4096
+_FEWEST_TOKENS = 2048
 # For each multiprocessor.
-_FEWEST_QUERIES = 512
+_FEWEST_QUERIES = 256
 
 
 def scaled_dot_product_attention(
@@ -81,7 +81,10 @@ def _is_faster(query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, is_c
     # Keys that no query sees would be quantised for nothing.
     if is_causal and keys > queries:
         return False
-    return min(queries, keys) >= _FEWEST_TOKENS and batch * heads * queries >= _FEWEST_QUERIES * card.multiprocessors
+    # A causal mask halves the products, and not the quantising.
+    times = 2 if is_causal else 1
+    is_long = min(queries, keys) >= times * _FEWEST_TOKENS
+    return is_long and batch * heads * queries >= times * _FEWEST_QUERIES * card.multiprocessors
 
 
 def _half_type(query: torch.Tensor, key: torch.Tensor, value: torch.Tensor) -> torch.dtype | None:

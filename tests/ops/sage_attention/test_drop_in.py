@@ -101,14 +101,19 @@ def test_it_can_take_pytorchs_place_and_leaves_the_cpu_to_it(monkeypatch):
         ({"dim": 64}, 90, True),
         ({"dim": 256}, 90, False),
         ({"queries": 4096, "keys": 4096, "batch": 1}, 90, False),
+        ({"queries": 2048, "keys": 2048, "batch": 5}, 90, True),
+        ({"queries": 2048, "keys": 2048, "batch": 50, "is_causal": True}, 90, False),
+        ({"queries": 4096, "keys": 4096, "batch": 3, "is_causal": True}, 90, False),
+        ({"queries": 4096, "keys": 4096, "batch": 5, "is_causal": True}, 90, True),
         ({"queries": 1}, 90, False),
         ({"queries": 512, "keys": 512}, 90, False),
     ],
 )
 def test_only_long_heads_on_hopper_count_as_faster(monkeypatch, sizes, capability, expected):
     monkeypatch.setattr(drop_in, "traced_card_of", lambda device: Card(capability, 132, 227 * 1024))
-    tensors = draw(**{"queries": 32768, "keys": 32768, "dim": 128} | sizes, device="meta")
-    assert drop_in._is_faster(*tensors, is_causal=False) == expected
+    sizes = {"queries": 32768, "keys": 32768, "dim": 128} | sizes
+    is_causal = sizes.pop("is_causal", False)
+    assert drop_in._is_faster(*draw(**sizes, device="meta"), is_causal) == expected
 
 
 @pytest.mark.gpu
