@@ -1,7 +1,6 @@
 """Repeat a recorded call's allocations and launches on other tensors, with as little Python as possible."""
 
 from collections.abc import Callable, Sequence
-from copy import copy
 from types import SimpleNamespace
 from typing import Any
 
@@ -95,6 +94,7 @@ def _prepared(launch: Launch, locate: Callable[[Tensor], tuple[int, int]]) -> tu
 
 def _moved(descriptor: Any, address: int) -> Any:
     """Copy a TMA descriptor to another address, which is all that Triton's launcher asks of its tensor."""
-    moved = copy(descriptor)
-    moved.base = SimpleNamespace(data_ptr=lambda: address)
+    # `copy.copy` takes 2 µs more.
+    moved = object.__new__(type(descriptor))
+    moved.__dict__ = vars(descriptor) | {"base": SimpleNamespace(data_ptr=lambda: address)}
     return moved
