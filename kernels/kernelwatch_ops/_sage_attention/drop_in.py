@@ -34,6 +34,7 @@ def scaled_dot_product_attention(
 
     Args:
         pv_dtype: As for `sage_attention`. "fp8" is faster with heads of 128, at about three times the error.
+            Causal calls with heads of 64 keep "fp16", since FP8 could make them slower than PyTorch.
     """
     check_choice("pv_dtype", pv_dtype, ("fp16", "fp8"))
     if attn_mask is None and dropout_p == 0 and _fits(query, key, value, enable_gqa):
@@ -50,7 +51,7 @@ def scaled_dot_product_attention(
                 is_causal=is_causal,
                 causal_align="top_left",
                 sm_scale=scale,
-                pv_dtype=pv_dtype,
+                pv_dtype=pv_dtype if not is_causal or query.shape[3] > 64 else "fp16",
                 out=out,
             )
     return _pytorch(query, key, value, attn_mask, dropout_p, is_causal, scale=scale, enable_gqa=enable_gqa)

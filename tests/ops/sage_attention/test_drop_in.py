@@ -54,6 +54,14 @@ def test_fp8_is_passed_on_and_other_types_are_named():
         scaled_dot_product_attention(q, k, v, pv_dtype="int8")
 
 
+@pytest.mark.usefixtures("always_faster")
+@pytest.mark.parametrize(("dim", "used"), [(64, "fp16"), (128, "fp8")])
+def test_only_wide_causal_heads_take_fp8(dim, used):
+    q, k, v = draw(40, 40, dim=dim)
+    found = scaled_dot_product_attention(q, k, v, is_causal=True, pv_dtype="fp8")
+    assert torch.equal(found, sage_attention(q, k, v, is_causal=True, pv_dtype=used))
+
+
 HANDED_OVER = {
     "a mask": lambda attend, q, k, v: attend(q, k, v, torch.rand(40, 50) < 0.8),
     "dropout": lambda attend, q, k, v: attend(q, k, v, dropout_p=0.5),
