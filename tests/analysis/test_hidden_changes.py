@@ -147,6 +147,23 @@ def test_a_slower_host_shows_in_all_host_times_and_hides_no_larger_step(made, ca
     assert (len(others), set(others)) == (12, states)
 
 
+@pytest.mark.parametrize(
+    ("clock", "card", "baseline", "state"),
+    [
+        ("wall", "GPU-2", 2.1, "runner"),
+        ("wall", "GPU-2", 1.1, "open"),
+        ("wall", "GPU-1", 2.1, "open"),
+        ("warm", "GPU-2", 2.1, "open"),
+    ],
+)
+def test_another_host_may_slow_the_baselines_more_than_a_changed_kernel(made, clock, card, baseline, state):
+    before = Run(10, 100, 40, clock=clock)
+    after = Run(14, 100 * baseline, 40 * baseline, code="b", clock=clock, card=card)
+    for run in (before, before, after, after):
+        made.measure(made.commit(), {f"n={n}": Run(10, card=run.card) for n in range(10)} | {"n=changed": run})
+    assert [each.state for each in ours(made)] == [state]
+
+
 def test_a_host_time_that_is_back_has_recovered_on_whichever_card(made):
     made.runs(*(run for run in (Run(10), Run(10, host=27), Run(10, card="GPU-2")) for _ in range(2)))
     assert regressions(made) == [(2, "recovered")]

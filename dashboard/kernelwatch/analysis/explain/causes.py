@@ -74,13 +74,18 @@ def _runner_facts(before: CaseEvidence | None, after: CaseEvidence | None, on_ho
         yield from map(_RunnerFact, _condition_facts(before.conditions, after.conditions))
 
 
-def _moved_with(ratio: float | None, control_ratio: float | None, changed: bool | None, threshold: float) -> bool:
-    """Say whether the baselines account for a kernel's move. The more its code may have changed, the closer."""
+def _moved_with(
+    ratio: float | None, control_ratio: float | None, changed: bool | None, threshold: float, other_host: bool
+) -> bool:
+    """Say whether the baselines account for a kernel's move. The more its code may have changed, the closer.
+
+    Another host moves each call by the wall clock as far as its Python weighs, so a baseline may well move further.
+    """
     if not (ratio and control_ratio) or ratio == 1:
         return False
     share = math.log(control_ratio) / math.log(ratio)
     is_close = abs(math.log(ratio / control_ratio)) <= math.log1p(threshold)
-    return share >= _MOVED_WITH and (is_close or changed is False or (changed is None and share > 1))
+    return share >= _MOVED_WITH and (is_close or changed is False or (share > 1 and (changed is None or other_host)))
 
 
 def _is_the_hosts(ratio: float, host_ratio: float, threshold: float) -> bool:
@@ -127,7 +132,7 @@ def explain(
     blame: Blame = "runner" if ratio and max(ratio, 1 / ratio) <= reach else "unknown"
     if upgrades.keys() - MACHINE_KEYS:
         blame, parts = "stack", [", ".join(upgrades.values()), code]
-    elif _moved_with(ratio, control_ratio, changed, threshold):
+    elif _moved_with(ratio, control_ratio, changed, threshold, other_host=bool(host_ratio)):
         verb = "slowed" if (ratio or 1) > 1 else "sped up"
         blame, parts = "runner", [code, f"the baseline {verb} as much, so suspect the runner", *runner]
     elif host_ratio and not changed and _is_the_hosts(ratio or 1, host_ratio, threshold):
